@@ -1,0 +1,38 @@
+"""The build's entry point: `python -m generator FOLDER` writes every generated source there."""
+
+import sys
+from pathlib import Path
+
+from generator import annotations, model, shims, tables
+from generator.dialects import DIALECTS
+from generator.toolkit import STAND_INS, Toolkit
+
+
+def write(path: Path, text: str) -> None:
+    """Leaves an unchanged file alone, so that it is not compiled again."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+
+
+def main(folder: Path) -> None:
+    toolkit, libraries = Toolkit.find(), []
+    for library in annotations.LIBRARIES:
+        api, notes = model.load(library), annotations.load(library)
+        toolkit.require(api.toolkit)
+        if notes.linux_only and sys.platform == "win32":
+            continue
+        libraries.append(library)
+        dialects = [DIALECTS[name] for name in notes.dialects]
+        modules = {f"{d.package}.{library}": tables.table(api, notes, d) for d in dialects}
+        write(folder / f"shims_{library}.cpp", shims.source(api, notes, modules))
+    settings = {
+        "LIBRARIES": ";".join(libraries),
+        "TOOLKIT_INCLUDES": ";".join(path.as_posix() for path in (STAND_INS, *toolkit.includes)),
+        "STATIC_RUNTIME": toolkit.static_runtime.as_posix(),
+    }
+    write(folder / "generated.cmake", "".join(f'set({name} "{value}")\n' for name, value in settings.items()))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,85 @@
+"""What a header cannot say, read from annotations/*.toml. annotations/README.md describes the format."""
+
+import re
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(__file__).parent / "annotations"
+LIBRARIES = sorted(path.stem for path in FOLDER.glob("*.toml"))
+
+_ROLE = re.compile(
+    r"(?P<verb>[a-z]+(?: [a-z]+)??)(?: (?:by|of) (?P<other>\w+))?(?:\[(?P<extent>.*)\])?(?P<opt>\?)?"
+)
+
+
+class AnnotationError(SystemExit):
+    """The annotations do not cover the model, or contradict it."""
+
+
+@dataclass(frozen=True)
+class Role:
+    """How a function uses a parameter, or a struct a field: `verb [by other] [[extent[:used]]] [?]`."""
+
+    verb: str
+    other: str = ""
+    extent: str | None = None
+    used: str = ""
+    optional: bool = False
+
+    @classmethod
+    def parse(cls, text: str) -> "Role":
+        if text.startswith("= "):
+            return cls("fixed", text.removeprefix("= "))
+        if not (match := _ROLE.fullmatch(text)):
+            raise AnnotationError(f"cannot read the annotation {text!r}")
+        extent, _, used = (match["extent"] or "").partition(":")
+        return cls(
+            match["verb"],
+            match["other"] or "",
+            None if match["extent"] is None else extent,
+            used,
+            bool(match["opt"]),
+        )
+
+
+@dataclass
+class Annotations:
+    name: str
+    loads_as: str
+    headers: list[str]
+    status: str
+    prefixes: list[str]
+    dialects: list[str]
+    version_headers: list[str] = field(default_factory=list)
+    interop_headers: list[str] = field(default_factory=list)
+    ignored_headers: list[str] = field(default_factory=list)
+    linked: bool = False
+    linux_only: bool = False
+    error: str = ""
+    describe: str = ""
+    too_small: str = ""
+    omit: list[str] = field(default_factory=list)
+    instant: list[str] = field(default_factory=list)
+    counts: list[str] = field(default_factory=list)
+    constants: list[str] = field(default_factory=list)
+    arrays: list[str] = field(default_factory=list)
+    names: dict[str, str] = field(default_factory=dict)
+    words: dict[str, str] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)
+    families: dict[str, str] = field(default_factory=dict)
+    methods: dict[str, str] = field(default_factory=dict)
+    bases: dict[str, str] = field(default_factory=dict)
+    types: dict[str, str] = field(default_factory=dict)
+    enums: dict[str, dict[str, Any]] = field(default_factory=dict)
+    attributes: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    fields: dict[str, dict[str, str]] = field(default_factory=dict)
+    functions: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def omits(self, name: str) -> bool:
+        return any(re.fullmatch(pattern, name) for pattern in self.omit)
+
+
+def load(library: str) -> Annotations:
+    return Annotations(library, **tomllib.loads((FOLDER / f"{library}.toml").read_text()))

@@ -1,0 +1,76 @@
+"""The C++ source of a library's extension module: its shims, its layout checks and its tables."""
+
+import marshal
+
+from generator.annotations import Annotations
+from generator.model import Function, Model, Struct
+from generator.tables import bound_functions
+from generator.types import Recipe
+
+
+def source(model: Model, notes: Annotations, tables: dict[str, dict[str, Recipe]]) -> str:
+    functions = bound_functions(model, notes)
+    lines = ['#include "shims.hpp"', *(f"#include <{header}>" for header in notes.headers)]
+    lines += _layout_checks(model, notes)
+    if notes.linked:
+        lines += [f'extern "C" void {f.per_thread}();' for f in functions if f.per_thread]
+    lines += ["static const keel::Entry entries[] = {", *(_entry(f, model, notes) for f in functions), "};"]
+
+    symbols = {
+        f.name: marshal.dumps((i, f.symbol or f.name, f.per_thread, f.since)) for i, f in enumerate(functions)
+    }
+    packed = {"": marshal.dumps((notes.loads_as, model.toolkit, symbols))}
+    for module, rows in tables.items():
+        packed[module] = marshal.dumps({name: marshal.dumps(row) for name, row in rows.items()})
+    data = marshal.dumps(packed)
+    chunks = (",".join(map(str, data[start : start + 4096])) + "," for start in range(0, len(data), 4096))
+    lines += ["static const unsigned char tables[] = {", *chunks, "};"]
+
+    module = f"_shims_{notes.name}"
+    lines += [
+        f'static PyModuleDef definition = {{PyModuleDef_HEAD_INIT, "{module}", nullptr, -1}};',
+        f"PyMODINIT_FUNC PyInit_{module}() {{ return keel::make_module(&definition, entries, tables); }}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _entry(function: Function, model: Model, notes: Annotations) -> str:
+    types = [param.type for param in function.params]
+    if "void*" in types and function.name in notes.functions and _has_inline_callback(function, notes):
+        pointer = f"decltype(&{function.name})"
+    else:
+        pointer = f"{function.result} (*)({', '.join(types)})"
+    parts = [f"KEEL_SHIM({function.name}, {pointer})"]
+    if notes.linked:
+        parts.append(f"KEEL_LINKED({function.name}, {pointer})")
+        parts += [f"reinterpret_cast<void *>(&{function.per_thread})"] * bool(function.per_thread)
+    return f"    {{{', '.join(parts)}}},"
+
+
+def _has_inline_callback(function: Function, notes: Annotations) -> bool:
+    """The model calls a function pointer `void*` if its type has no name."""
+    return "callback" in notes.functions[function.name]
+
+
+def _layout_checks(model: Model, notes: Annotations) -> list[str]:
+    lines: list[str] = []
+    # A struct declared inside another has no global name in C++, so it is reached through its field.
+    spellings: dict[str, str] = {}
+    for name, struct in reversed(model.declarations.items()):
+        if (
+            not isinstance(struct, Struct)
+            or not struct.size
+            or model.header_of[name] in notes.ignored_headers
+        ):
+            continue
+        type_ = f"checked_{len(lines)}"
+        lines.append(f"using {type_} = {spellings.get(name, name)};")
+        lines.append(
+            f"static_assert(sizeof({type_}) == {struct.size} && alignof({type_}) == {struct.align});"
+        )
+        for field in struct.fields:
+            lines.append(f"static_assert(offsetof({type_}, {field.name}) == {field.offset});")
+            spellings[field.type.partition("[")[0]] = (
+                f"std::remove_all_extents_t<decltype({type_}::{field.name})>"
+            )
+    return lines

@@ -1,0 +1,1 @@
+/* Everything that CUDA needs of this header is in egl.h. */
