@@ -1,8 +1,9 @@
 """The build backend: scikit-build-core, with the settings that all compiled components share."""
 
-from _build_shared import cmake_settings
 from scikit_build_core import build as _backend
 from scikit_build_core.build import *  # noqa: F403
+
+from _build_shared import cmake_settings
 
 
 def build_wheel(

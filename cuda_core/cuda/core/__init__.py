@@ -1,5 +1,42 @@
-"""Devices, streams, memory, programs and graphs."""
+"""Devices, streams, memory, programs and graphs.
+
+Importing this package loads nothing else and needs no driver: each name is imported on its first use.
+"""
 
 from cuda.core._version import __version__
 
-__all__ = ["__version__"]
+_HOMES = {
+    "_array": ("Array",),
+    "_buffer": ("Buffer", "MemoryResource"),
+    "_compiler.linker": ("Linker",),
+    "_compiler.linker_options": ("LinkerOptions",),
+    "_compiler.program": ("Program",),
+    "_compiler.program_options": ("ProgramOptions",),
+    "_context": ("Context",),
+    "_device": ("Device",),
+    "_errors": ("CUDAError", "CUDAOutOfMemoryError", "CUDAWarning", "NVRTCError"),
+    "_kernel": ("Kernel",),
+    "_launch": ("LaunchConfig", "launch"),
+    "_memory.device": ("DeviceMemoryResource",),
+    "_object_code": ("ObjectCode",),
+    "_options": ("DeviceMemoryResourceOptions", "EventOptions", "StreamOptions"),
+    "_stream": ("LEGACY_DEFAULT_STREAM", "PER_THREAD_DEFAULT_STREAM", "Event", "Stream"),
+}
+_SUBPACKAGES = ("typing",)
+__all__ = ["__version__", *(name for names in _HOMES.values() for name in names)]
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    if name in _SUBPACKAGES:
+        return import_module(f"{__name__}.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            value = globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)
+            return value
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBPACKAGES]

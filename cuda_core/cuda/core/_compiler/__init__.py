@@ -1,0 +1,1 @@
+"""Source to object code, through NVRTC, NVVM and nvJitLink."""

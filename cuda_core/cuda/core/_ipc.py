@@ -1,0 +1,111 @@
+"""What crosses a process boundary: descriptors of events and buffers, and the file descriptors of pools."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from dataclasses import dataclass, field
+from multiprocessing import reduction
+from typing import Any
+from uuid import UUID
+
+from cuda.core._bindings import call, destroyer, driver, filled
+from cuda.core._buffer import Buffer
+from cuda.core._handle import Handle, ensure_context
+from cuda.core._stream import Event, default_stream, event_handle
+
+OPAQUE_SIZE = 64
+
+
+def read_opaque(struct: Any) -> bytes:
+    import ctypes
+
+    return ctypes.string_at(struct.getPtr(), OPAQUE_SIZE)
+
+
+def write_opaque(kind: type, payload: bytes) -> Any:
+    import ctypes
+
+    if not isinstance(payload, bytes) or len(payload) != OPAQUE_SIZE:
+        raise ValueError(f"The descriptor is damaged: its payload must be {OPAQUE_SIZE} bytes")
+    struct = filled(kind)
+    ctypes.memmove(struct.getPtr(), payload, OPAQUE_SIZE)
+    return struct
+
+
+@dataclass(frozen=True)
+class IPCEventDescriptor:
+    """A picklable description of an event, for Event.from_ipc_descriptor()."""
+
+    _payload: bytes = field(repr=False)
+    is_blocking_sync: bool
+
+
+@dataclass(frozen=True)
+class IPCBufferDescriptor:
+    """A picklable description of a pool's buffer, for Buffer.from_ipc_descriptor()."""
+
+    _payload: bytes = field(repr=False)
+    size: int
+
+
+def export_event(event: Event) -> IPCEventDescriptor:
+    if not event.is_ipc_enabled:
+        raise RuntimeError("Event is not IPC-enabled: create it with ipc_enabled=True")
+    exported = call(driver.cuIpcGetEventHandle, int(event_handle(event)))
+    return IPCEventDescriptor(read_opaque(exported), event.is_blocking_sync)
+
+
+def import_event(descriptor: IPCEventDescriptor) -> Handle:
+    if not isinstance(descriptor, IPCEventDescriptor):
+        raise TypeError(f"Expected an event's ipc_descriptor, got {type(descriptor).__name__}")
+    context = ensure_context()
+    raw = call(driver.cuIpcOpenEventHandle, write_opaque(driver.CUipcEventHandle, descriptor._payload))
+    return Handle(raw, destroyer(driver.cuEventDestroy), context)
+
+
+def unpickle_buffer(resource: Any, descriptor: object) -> Buffer:
+    ensure_context()
+    return Buffer.from_ipc_descriptor(resource, descriptor, stream=default_stream())
+
+
+class IPCAllocationHandle:
+    """Owns the file descriptor of a pool or of physical memory.
+
+    `multiprocessing` can send it; pickle cannot.
+    """
+
+    def __init__(self, fd: int, uuid: UUID | None = None) -> None:
+        self._fd, self._uuid = fd, uuid
+        self._closer = weakref.finalize(self, os.close, fd)
+
+    def close(self) -> None:
+        self._closer()
+
+    @property
+    def is_closed(self) -> bool:
+        return not self._closer.alive
+
+    @property
+    def handle(self) -> int:
+        """The file descriptor, or -1 once closed."""
+        return -1 if self.is_closed else self._fd
+
+    @property
+    def uuid(self) -> UUID | None:
+        return self._uuid
+
+    def __int__(self) -> int:
+        if self.is_closed:
+            raise ValueError("The IPCAllocationHandle has been closed")
+        return self._fd
+
+    def __reduce__(self) -> tuple[object, ...]:
+        raise TypeError("A file descriptor cannot be pickled: send this through multiprocessing")
+
+
+def _receive_handle(duplicate: Any, uuid: UUID | None) -> IPCAllocationHandle:
+    return IPCAllocationHandle(duplicate.detach(), uuid)
+
+
+reduction.register(IPCAllocationHandle, lambda h: (_receive_handle, (reduction.DupFd(int(h)), h.uuid)))

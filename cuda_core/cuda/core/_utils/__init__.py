@@ -1,0 +1,1 @@
+"""Private names of NVIDIA's cuda.core that other packages import."""
