@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.26)
-project(cuda_bindings LANGUAGES C CXX)
+project(cuda_bindings LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 17)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
@@ -12,6 +12,9 @@ execute_process(
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
   COMMAND_ERROR_IS_FATAL ANY)
 include(${GENERATED}/generated.cmake)
+if(NOT MSVC)
+  add_compile_options(-Wno-deprecated-declarations -Wno-ignored-attributes)
+endif()
 include_directories(engine)
 include_directories(SYSTEM ${TOOLKIT_INCLUDES})
 
@@ -20,14 +23,15 @@ function(add_extension name folder source)
   install(TARGETS ${name} DESTINATION ${folder})
 endfunction()
 
-# Cython's output is `${name}.c`. Further arguments are the files that `source` depends on.
+# Further arguments are the files that `source` depends on.
 function(add_cython_extension name folder source)
   string(REPLACE "/" "." package ${folder})
   add_custom_command(
-    OUTPUT ${name}.c
-    COMMAND ${Python_EXECUTABLE} -m cython ${source} --module-name ${package}.${name} -I ${GENERATED} -o ${name}.c
+    OUTPUT ${name}.cpp
+    COMMAND ${Python_EXECUTABLE} -m cython --cplus --fast-fail ${source} -o ${name}.cpp
+      --module-name ${package}.${name} -I ${GENERATED}
     DEPENDS ${source} ${ARGN})
-  add_extension(${name} ${folder} ${name}.c)
+  add_extension(${name} ${folder} ${name}.cpp)
 endfunction()
 
 file(GLOB engine_parts engine/*.pxi)
@@ -36,10 +40,10 @@ target_link_libraries(engine PRIVATE ${CMAKE_DL_LIBS})
 
 foreach(library ${LIBRARIES})
   add_extension(_shims_${library} cuda/bindings/_internal ${GENERATED}/shims_${library}.cpp)
-  if(NOT MSVC)
-    target_compile_options(_shims_${library} PRIVATE -Wno-deprecated-declarations -Wno-ignored-attributes)
-  endif()
+  set(cy ${GENERATED}/cuda/bindings/cy${library})
+  add_cython_extension(cy${library} cuda/bindings ${cy}.pyx ${cy}.pxd)
 endforeach()
+install(DIRECTORY ${GENERATED}/cuda DESTINATION . FILES_MATCHING PATTERN *.pxd PATTERN *.pyi)
 
 # The runtime is linked in, as nvcc does by default, so it needs no library but the driver.
 target_link_libraries(_shims_runtime PRIVATE ${STATIC_RUNTIME} Threads::Threads ${CMAKE_DL_LIBS})

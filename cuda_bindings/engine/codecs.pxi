@@ -364,7 +364,7 @@ cdef list load_all(Codec item, char* at, Py_ssize_t count):
 
 
 cdef tuple as_items(values):
-    if isinstance(values, (str, bytes)) or not hasattr(values, "__iter__"):
+    if isinstance(values, (str, bytes)) or not (hasattr(values, "__iter__") or hasattr(values, "__len__")):
         raise wrong_type("a list", values)
     return tuple(values)
 
@@ -440,7 +440,8 @@ cdef class Array(Codec):
         return view_all(self.item, at, count, parent)
 
     cdef object store(self, char* at, value):
-        cdef Block block = store_all(self.item, as_items(value))
+        of_bytes = isinstance(value, bytes) and self.item.size == 1
+        cdef Block block = store_all(self.item, tuple(value) if of_bytes else as_items(value))
         if block.count > self.count or (block.count < self.count and self.counter is None):
             raise ValueError(f"expected {'at most ' if self.counter else ''}{self.count} items, got {block.count}")
         memcpy(at, block.data, block.count * self.item.size)
@@ -479,11 +480,12 @@ cdef class List(Codec):
 
     cdef object store(self, char* at, value):
         cdef Codec item = self.get_item()
-        cdef Block block
         if value is None or PyLong_Check(value):
             return ADDRESS.store(at, value)
         single = isinstance(value, (Struct, Handle)) and not holds_many(item)
-        block = store_all(item, (value,) if single else as_items(value))
+        return self.point(at, store_all(item, (value,) if single else as_items(value)))
+
+    cdef Block point(self, char* at, Block block):
         (<char**>at)[0] = block.data if block.count else NULL
         if self.counter:
             self.counter.set(at, block.count)

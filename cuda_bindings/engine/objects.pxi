@@ -51,6 +51,7 @@ cdef Block allocate(Py_ssize_t count, Py_ssize_t size, Py_ssize_t align=8):
     return block
 
 
+@cython.no_gc
 cdef class Handle:
     """One pointer or integer of the C API. `_ptr` makes it a view of the value at that address."""
 
@@ -98,6 +99,29 @@ cdef class Handle:
     def getPtr(self):
         """getPtr()\n--\n\nThe address at which the value is stored."""
         return <uintptr_t>self.at
+
+
+cdef extern from "Python.h":
+    ctypedef struct PyType_Slot:
+        int slot
+        void* pfunc
+    ctypedef struct PyType_Spec:
+        const char* name
+        int basicsize, itemsize
+        unsigned int flags
+        PyType_Slot* slots
+    enum:
+        Py_TPFLAGS_DEFAULT
+        Py_TPFLAGS_BASETYPE
+    object PyType_FromSpecWithBases(PyType_Spec*, object)
+
+
+def handle_class(str name, base):
+    """A subclass that the garbage collector does not track, which halves the cost of an instance."""
+    cdef bytes c_name = name.encode()
+    cdef PyType_Slot end = PyType_Slot(0, NULL)
+    cdef PyType_Spec spec = PyType_Spec(c_name, 0, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, &end)
+    return PyType_FromSpecWithBases(&spec, base)
 
 
 cdef class Struct:
@@ -193,6 +217,16 @@ cdef class Field:
             (<Struct>instance).block.keep(at, self.codec.store(at, value))
         except BAD_INPUT as error:
             raise in_context(error, f"{type(instance).__name__}.{self.name}") from None
+
+    def reported(self, instance):
+        """The count that goes with a pointer field."""
+        return (<Counter?>(<List?>self.codec).counter).get(self.locate(instance))
+
+    def reserve(self, instance, Py_ssize_t count):
+        """Points a pointer field at new, zeroed items."""
+        cdef char* at = self.locate(instance)
+        cdef Codec item = (<List?>self.codec).get_item()
+        (<Struct>instance).block.keep(at, (<List>self.codec).point(at, item.blank(count)))
 
 
 cdef tuple BAD_INPUT = (TypeError, OverflowError, ValueError, BufferError)

@@ -206,27 +206,6 @@ cdef class OutOwner(Param):
         return handle
 
 
-@cython.final
-cdef class OutStruct(Param):
-    """A new struct. `presets` names the fields that C reads first, with the arguments that give them."""
-
-    cdef tuple presets
-
-    def __init__(self, name, index, StructCodec codec, tuple presets=()):
-        Param.__init__(self, name, index, codec)
-        self.presets = presets
-
-    cdef object enter(self, Frame* frame):
-        cdef Struct struct = (<StructCodec>self.codec).adopt(None, self.codec.blank(1))
-        for field, source in self.presets:
-            setattr(struct, field, <object>frame.given[<int>source])
-        self.point_at(frame, struct.at)
-        return struct
-
-    cdef object leave(self, Frame* frame):
-        return <object>frame.held[self.index]
-
-
 cdef class Sized(Param):
     cdef Extent extent
 
@@ -240,6 +219,27 @@ cdef class Sized(Param):
         if have < need:
             raise ValueError(f"the call uses {need} {unit}, but this has only {have}")
         return 0
+
+
+@cython.final
+cdef class OutStruct(Sized):
+    """A new struct, or one field of it. With `extent`, it has that many bytes if that is more."""
+
+    cdef str field
+
+    def __init__(self, name, index, StructCodec codec, Extent extent, str field=None):
+        Sized.__init__(self, name, index, codec, extent)
+        self.field = field
+
+    cdef object enter(self, Frame* frame):
+        cdef Block block = self.codec.blank(1 + (self.extent.get(frame) // self.codec.size if self.extent else 0))
+        block.count = 1
+        self.point_at(frame, block.data)
+        return (<StructCodec>self.codec).adopt(None, block)
+
+    cdef object leave(self, Frame* frame):
+        struct = <object>frame.held[self.index]
+        return struct if self.field is None else getattr(struct, self.field)
 
 
 @cython.final

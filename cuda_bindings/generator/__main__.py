@@ -3,9 +3,11 @@
 import sys
 from pathlib import Path
 
-from generator import annotations, model, shims, tables
+from generator import annotations, cython_api, model, shims, stubs, tables
 from generator.dialects import DIALECTS
 from generator.toolkit import STAND_INS, Toolkit
+
+SOURCES = Path(__file__).parent.parent
 
 
 def write(path: Path, text: str) -> None:
@@ -26,6 +28,11 @@ def main(folder: Path) -> None:
         dialects = [DIALECTS[name] for name in notes.dialects]
         modules = {f"{d.package}.{library}": tables.table(api, notes, d) for d in dialects}
         write(folder / f"shims_{library}.cpp", shims.source(api, notes, modules))
+        write(folder / "cuda" / "bindings" / f"cy{library}.pxd", cython_api.pxd(api, notes))
+        write(folder / "cuda" / "bindings" / f"cy{library}.pyx", cython_api.pyx(api, notes))
+        for module, rows in modules.items():
+            path = module.replace(".", "/")
+            write(folder / f"{path}.pyi", stubs.stub(library, rows, (SOURCES / f"{path}.py").read_text()))
     settings = {
         "LIBRARIES": ";".join(libraries),
         "TOOLKIT_INCLUDES": ";".join(path.as_posix() for path in (STAND_INS, *toolkit.includes)),

@@ -10,7 +10,7 @@ FOLDER = Path(__file__).parent / "annotations"
 LIBRARIES = sorted(path.stem for path in FOLDER.glob("*.toml"))
 
 _ROLE = re.compile(
-    r"(?P<verb>[a-z]+(?: [a-z]+)??)(?: (?:by|of) (?P<other>\w+))?(?:\[(?P<extent>.*)\])?(?P<opt>\?)?"
+    r"(?P<verb>[a-z]+(?: [a-z]+)??)(?: (?:by|of|named) (?P<other>\w+))?(?:\[(?P<extent>.*)\])?(?P<opt>\?)?"
 )
 
 
@@ -53,15 +53,18 @@ class Annotations:
     prefixes: list[str]
     dialects: list[str]
     version_headers: list[str] = field(default_factory=list)
-    interop_headers: list[str] = field(default_factory=list)
+    restated_headers: list[str] = field(default_factory=list)
     ignored_headers: list[str] = field(default_factory=list)
     linked: bool = False
     linux_only: bool = False
     error: str = ""
     describe: str = ""
+    typed_errors: bool = False
     too_small: str = ""
     omit: list[str] = field(default_factory=list)
     instant: list[str] = field(default_factory=list)
+    inline: list[str] = field(default_factory=list)
+    wrapped: list[str] = field(default_factory=list)
     counts: list[str] = field(default_factory=list)
     constants: list[str] = field(default_factory=list)
     arrays: list[str] = field(default_factory=list)
@@ -75,6 +78,7 @@ class Annotations:
     enums: dict[str, dict[str, Any]] = field(default_factory=dict)
     attributes: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     fields: dict[str, dict[str, str]] = field(default_factory=dict)
+    requests: dict[str, dict[str, Any]] = field(default_factory=dict)
     functions: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def omits(self, name: str) -> bool:

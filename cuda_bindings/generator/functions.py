@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from generator.annotations import AnnotationError, Role
 from generator.dialects import identifier
-from generator.model import Enum, Function, Variable, pointee, unqualified
+from generator.model import Enum, Function, Struct, Variable, pointee, unqualified
 from generator.types import Recipe, Types
 
 # A parameter is filled after those that it depends on.
@@ -30,6 +30,9 @@ class FunctionRow:
         self.index = {param.name: i for i, param in enumerate(function.params)}
         texts = self.notes.functions.get(function.name, {})
         self.roles = {name: Role.parse(text) for name, text in texts.items()}
+        if function.name in self.notes.requests:
+            struct = next(param for param in function.params if pointee(param.type))
+            self.roles[struct.name] = Role("address")
         if unknown := self.roles.keys() - self.index.keys():
             raise AnnotationError(f"{function.name} has no parameter {', '.join(unknown)}")
         self.name = python_name(function.name, types)
@@ -69,6 +72,9 @@ class FunctionRow:
         )
         return ("function", self.function.name, doc, recipe)
 
+    def fixed(self) -> set[str]:
+        return {name for name, role in self.roles.items() if role.verb == "fixed"}
+
     def result(self) -> tuple[str, Recipe | None]:
         result, name = self.function.result, self.function.name
         if name in self.notes.counts:
@@ -80,7 +86,7 @@ class FunctionRow:
         return "value", self.types.codec(result)
 
     def param_name(self, name: str) -> str:
-        names = self.notes.names if not self.dialect.infers else {}
+        names = {} if self.dialect.infers else self.notes.names
         default = identifier(name) if self.dialect.c_names else self.types.namer.snake(name)
         if self.dialect.infers:  # Hungarian notation means nothing in Python.
             default = self.types.namer.snake(re.sub(r"^(p?h|pp?)(?=[A-Z][a-z])", "", name))
@@ -113,10 +119,17 @@ class FunctionRow:
             if target is not None and unqualified(param.type) != "const char*":
                 raise AnnotationError(f"{self.function.name}: the pointer {param.name} has no annotation")
             return self.by_value(param)
-        if role.verb in ("fixed", "default", "optional", "kernel arguments", "address"):
+        if role.verb == "length":
+            return Step("Length", (self.types.codec(param.type), self.param(role.other)[1]), given=False)
+        if role.verb in ("fixed", "default", "optional", "kernel arguments", "address", "callback"):
             return self.simple(param, role)
         if target is None:
             raise AnnotationError(f"{self.function.name}: {param.name} is not a pointer")
+        if role.verb == "field":
+            struct = self.model.declarations[self.model.resolve(target)]
+            assert isinstance(struct, Struct)
+            arguments = (self.types.codec(target), None, self.types.field_name(struct, role.other))
+            return Step("OutStruct", arguments, given=False, returned=True)
         if role.other:
             return self.attribute(target, role)
         if role.verb in ("reads", "writes", "prints", "text", "bytes"):
@@ -168,8 +181,10 @@ class FunctionRow:
                 return Step("Out", (codec, True), returned=True, default=(0,))
             case "count":
                 return Step("Out", (codec,), given=False, returned=not self.dialect.raises)
+            case "out" if struct:
+                return Step("OutStruct", (codec, None), given=False, returned=True)
             case "out":
-                return Step("OutStruct" if struct else "Out", (codec,), given=False, returned=True)
+                return Step("Out", (codec,), given=False, returned=True)
             case "out owner":
                 return Step("OutOwner", (codec,), given=False, returned=True)
         raise AnnotationError(f"{self.function.name}: {role} does not fit a pointer to {target}")
@@ -181,14 +196,28 @@ class FunctionRow:
                 arguments: Recipe = (self.types.codec(target), extent, role.optional, role.verb == "inout")
                 return Step("Items", arguments, _LISTS)
             case "out":
-                count = self.roles.get(role.extent or "")
-                updated = self.dialect.raises and count and count.verb in ("query", "inout")
-                used = extent if updated else self.extent(role.used) if self.dialect.raises else None
-                arguments = (self.types.codec(target), extent, used, None)
+                arguments = (self.types.codec(target), extent, *self.trimming(target, role))
                 return Step("OutItems", arguments, _DEPENDENT, given=False, returned=True)
+            case "out sized":
+                return Step("OutStruct", (self.types.codec(target), extent), _DEPENDENT, False, True)
             case "borrowed" if item := pointee(target):
                 return Step("BorrowedItems", (self.types.codec(item), extent), _DEPENDENT, False, True)
         raise AnnotationError(f"{self.function.name}: {role} does not fit a pointer to {target}")
+
+    def trimming(self, item: str, role: Role) -> tuple[Recipe | None, Recipe | None]:
+        """How many items of an output array are returned, and what they are wrapped in."""
+        if not self.dialect.raises:
+            return None, None
+        if role.used.startswith("until "):
+            return None, ("helper", "records", "until", self.types.number(role.used.removeprefix("until ")))
+        if role.used:
+            return self.extent(role.used), None
+        count = self.roles.get(role.extent or "")
+        used = self.extent(role.extent) if count and count.verb in ("query", "inout") else None
+        if self.dialect.records and not self.types.is_struct(item):
+            typecode = {4: "I", 8: "Q"}[self.types.codec(item)[1]]
+            return used, ("helper", "records", "typed_array", typecode)
+        return used, None
 
     def memory(self, role: Role) -> Step:
         extent = self.extent(role.extent)

@@ -9,6 +9,7 @@ from clang.cindex import Cursor, Diagnostic, Index, TranslationUnit, Type
 from clang.cindex import CursorKind as C
 from clang.cindex import TypeKind as T
 
+from generator.annotations import Annotations
 from generator.model import PRIMITIVES, Constant, Enum, Function, Model, Struct, Typedef, Variable
 from generator.toolkit import STAND_INS, Toolkit
 
@@ -16,9 +17,16 @@ _PER_THREAD = "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"
 _PROBE = "keel_probe_"
 
 
-def read(toolkit: Toolkit, headers: list[str], version_headers: list[str]) -> Model:
-    """`version_headers` hold the `PFN_name_vNNNN` types, which tell when each function appeared."""
-    return _Reader(toolkit, headers, version_headers).model
+def read(toolkit: Toolkit, notes: Annotations) -> Model:
+    model = _Reader(toolkit, notes.headers, notes.version_headers).model
+    # Of an ignored header, only the types that others refer to stay. Each is declared before its uses.
+    used: set[str] = set()
+    for name, declaration in reversed(list(model.declarations.items())):
+        if model.header_of[name] in notes.ignored_headers and name not in used:
+            del model.declarations[name], model.header_of[name]
+        else:
+            used.update(re.findall(r"[\w.]+", repr(declaration)))
+    return model
 
 
 @functools.cache
@@ -82,6 +90,7 @@ class _Reader:
         self.model.add(declaration, Path(cursor.location.file.name).name)
 
     def read_versions(self, headers: list[str]) -> dict[tuple[str, str], list[int]]:
+        """The `PFN_name_vNNNN` types tell when each signature of a function appeared."""
         versions: dict[tuple[str, str], list[int]] = {}
         for cursor in self.ours(self.parse(self.source + "".join(f"#include <{h}>\n" for h in headers))):
             if cursor.kind == C.TYPEDEF_DECL and (

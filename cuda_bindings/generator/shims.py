@@ -11,10 +11,10 @@ from generator.types import Recipe
 def source(model: Model, notes: Annotations, tables: dict[str, dict[str, Recipe]]) -> str:
     functions = bound_functions(model, notes)
     lines = ['#include "shims.hpp"', *(f"#include <{header}>" for header in notes.headers)]
-    lines += _layout_checks(model, notes)
+    lines += _layout_checks(model)
     if notes.linked:
         lines += [f'extern "C" void {f.per_thread}();' for f in functions if f.per_thread]
-    lines += ["static const keel::Entry entries[] = {", *(_entry(f, model, notes) for f in functions), "};"]
+    lines += ["static const keel::Entry entries[] = {", *(_entry(f, notes) for f in functions), "};"]
 
     symbols = {
         f.name: marshal.dumps((i, f.symbol or f.name, f.per_thread, f.since)) for i, f in enumerate(functions)
@@ -34,34 +34,24 @@ def source(model: Model, notes: Annotations, tables: dict[str, dict[str, Recipe]
     return "\n".join(lines) + "\n"
 
 
-def _entry(function: Function, model: Model, notes: Annotations) -> str:
-    types = [param.type for param in function.params]
-    if "void*" in types and function.name in notes.functions and _has_inline_callback(function, notes):
+def _entry(function: Function, notes: Annotations) -> str:
+    if "callback" in notes.functions.get(function.name, {}).values():  # The model knows it only as `void*`.
         pointer = f"decltype(&{function.name})"
     else:
-        pointer = f"{function.result} (*)({', '.join(types)})"
+        pointer = f"{function.result} (*)({', '.join(param.type for param in function.params)})"
     parts = [f"KEEL_SHIM({function.name}, {pointer})"]
-    if notes.linked:
+    if notes.linked or function.name in notes.inline:
         parts.append(f"KEEL_LINKED({function.name}, {pointer})")
         parts += [f"reinterpret_cast<void *>(&{function.per_thread})"] * bool(function.per_thread)
     return f"    {{{', '.join(parts)}}},"
 
 
-def _has_inline_callback(function: Function, notes: Annotations) -> bool:
-    """The model calls a function pointer `void*` if its type has no name."""
-    return "callback" in notes.functions[function.name]
-
-
-def _layout_checks(model: Model, notes: Annotations) -> list[str]:
+def _layout_checks(model: Model) -> list[str]:
     lines: list[str] = []
     # A struct declared inside another has no global name in C++, so it is reached through its field.
     spellings: dict[str, str] = {}
     for name, struct in reversed(model.declarations.items()):
-        if (
-            not isinstance(struct, Struct)
-            or not struct.size
-            or model.header_of[name] in notes.ignored_headers
-        ):
+        if not isinstance(struct, Struct) or not struct.size:
             continue
         type_ = f"checked_{len(lines)}"
         lines.append(f"using {type_} = {spellings.get(name, name)};")

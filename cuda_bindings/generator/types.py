@@ -45,16 +45,9 @@ class Types:
         self.rows[name] = row
         return name
 
-    def wanted(self, name: str) -> bool:
-        return not self.notes.omits(name) and self.model.header_of[name] not in self.notes.ignored_headers
-
     def add_all(self) -> None:
-        if self.dialect.records:
-            for name in self.notes.types:
-                self.class_of(name)
-            return
         for name, declaration in self.model.declarations.items():
-            if not self.wanted(name):
+            if self.notes.omits(name):
                 continue
             if isinstance(declaration, Constant):
                 bare = self.namer.snake(self.namer.unprefixed(name)).upper()
@@ -147,15 +140,14 @@ class Types:
     def field_name(self, struct: Struct, name: str) -> str:
         if self.dialect.c_names:
             return name
-        renamed = self.notes.names.get(f"{struct.name}.{name}", self.notes.names.get(f".{name}"))
-        return renamed if renamed and self.dialect.records else self.namer.snake(name)
+        return self.notes.names.get(f"{struct.name}.{name}") or self.namer.snake(name)
 
     def struct_row(self, name: str, struct: Struct) -> Recipe:
         roles, fields, initial = self.field_roles(struct), [], bytearray()
         for field in struct.fields:
             role = roles.get(field.name)
             if role and role.verb == "fixed":  # The value that a new struct starts with.
-                size = PRIMITIVES[self.model.resolve(field.type)][1]
+                size = self.integer(field.type)[1]
                 initial = initial.ljust(field.offset, b"\0") + self.number(role.other).to_bytes(
                     size, "little"
                 )
@@ -163,8 +155,32 @@ class Types:
             if role or len(struct.fields) == 1 or not _PADDING.fullmatch(field.name):
                 codec = self.field_codec(struct, field, role)
                 fields.append((self.field_name(struct, field.name), field.offset, codec))
-        base = "Plain" if not self.dialect.records else "Records" if name in self.notes.arrays else "Record"
-        return ("struct", base, struct.name, struct.size, struct.align, bytes(initial), fields)
+        row = (struct.name, struct.size, struct.align, bytes(initial), fields)
+        if not self.dialect.records:
+            return ("struct", "structs", "Plain", *row)
+        return (
+            "struct",
+            "records",
+            "Records" if name in self.notes.arrays else "Record",
+            *row,
+            self.dtype(struct.name),
+        )
+
+    def dtype(self, type_: str) -> Any:
+        """What `numpy.dtype` takes to describe a C type."""
+        resolved = self.model.resolve(type_)
+        declaration = self.model.declarations.get(resolved)
+        if array := array_of(resolved):
+            return (self.dtype(array[0]), array[1])
+        if isinstance(declaration, Struct):
+            return {
+                "names": [self.field_name(declaration, field.name) for field in declaration.fields],
+                "formats": [self.dtype(field.type) for field in declaration.fields],
+                "offsets": [field.offset for field in declaration.fields],
+                "itemsize": declaration.size,
+            }
+        kind, size = PRIMITIVES.get(resolved, ("int", 4 if isinstance(declaration, Enum) else 8))
+        return f"{kind[0]}{size}"
 
     def field_codec(self, struct: Struct, field: Variable, role: Role | None) -> Recipe:
         resolved, counter = self.model.resolve(field.type), None
@@ -178,9 +194,12 @@ class Types:
             case "items" if array := array_of(resolved):
                 return ("Array", self.codec(array[0]), array[1], counter, self.numpy_view(array[0]))
             case "items" if item := pointee(resolved):
+                item = "unsigned char" if item == "void" else item
                 return ("List", ("late", self.codec(item)), counter, self.numpy_view(item))
             case "kernel arguments":
                 return ("KernelArguments",)
+            case "optional":
+                return ("String", self.dialect.raises, True)
             case "address":
                 return ADDRESS
             case None if (item := pointee(unqualified(field.type))) and unqualified(item) != "void":
@@ -193,7 +212,7 @@ class Types:
         """In the records dialect an array of numbers in a struct appears as a NumPy array."""
         codec = self.codec(item)
         if self.dialect.records and codec[0] in ("Integer", "Float"):
-            return ("helper", "records", "numpy_view", codec)
+            return ("helper", "records", "numpy_view", self.dtype(item))
         return None
 
     def number(self, text: str) -> int:

@@ -67,9 +67,6 @@ class Namespace:
             return getattr(engine, kind)(*[self.make(argument, params) for argument in arguments])
         return getattr(self, f"_make_{kind}")(*arguments)
 
-    def _class(self, name: str, base: type, **members: Any) -> Any:
-        return type(name, (base,), {"__module__": self.module, "__slots__": (), **members})
-
     # The rows of a table.
 
     def _define_value(self, name: str, recipe: Any) -> Any:
@@ -83,24 +80,34 @@ class Namespace:
     def _define_handle(
         self, name: str, base: Recipe | None, integer: Recipe, family: str, pointer: bool
     ) -> Any:
-        cls = self._class(name, self.make(base) or engine.Handle)
+        cls = engine.handle_class(f"{self.module}.{name}", self.make(base) or engine.Handle)
         cls._codec = engine.HandleCodec(cls, self.make(integer), family, pointer)
         return cls
 
     def _define_struct(
-        self, name: str, base: str, tag: str, size: int, align: int, initial: bytes, fields: list[Recipe]
+        self,
+        name: str,
+        module: str,
+        base: str,
+        tag: str,
+        size: int,
+        align: int,
+        initial: bytes,
+        fields: list[Recipe],
+        layout: Any = None,
     ) -> Any:
-        from cuda.bindings._internal import structs
-
         members = {
             field: engine.Field(tag, field, offset, self.make(codec)) for field, offset, codec in fields
         }
-        cls = getattr(structs, base).derive(name, self.module, members)
+        cls = self._make_name(base, f"cuda.bindings._internal.{module}").derive(
+            name.lstrip("."), self.module, members
+        )
+        cls._layout = layout
         cls._codec = engine.StructCodec(cls, tag, size, align, initial)
         return cls
 
     def _define_subclass(self, name: str, base: str) -> Any:
-        cls = self._class(name, self.get(base))
+        cls: Any = type(name, (self.get(base),), {"__module__": self.module, "__slots__": ()})
         cls._codec = cls._codec.for_class(cls)
         return cls
 
@@ -119,7 +126,9 @@ class Namespace:
         options = {key: self.make(value, params) for key, value in recipe.items()}
         shim, address = self.library.shim(c_name), lambda: self.library.address(c_name)
         steps = tuple(params.values())
-        return engine.Function(self.module, name, doc, shim, address, steps=steps, **options).builtin()
+        return engine.Function(
+            self.module, name.lstrip("."), doc, shim, address, steps=steps, **options
+        ).builtin()
 
     # The parts of a row that are not the engine's classes.
 

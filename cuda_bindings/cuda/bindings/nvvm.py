@@ -1,0 +1,5 @@
+"""The NVVM compiler's API. A call that fails raises `nvvmError`."""
+
+from cuda.bindings._internal import namespace as _namespace
+
+__getattr__, __dir__ = _namespace.lazy(__name__, "nvvm")

@@ -1,0 +1,5 @@
+"""The NVRTC compiler's API. A call that fails raises a subclass of `NvrtcError`."""
+
+from cuda.bindings._internal import namespace as _namespace
+
+__getattr__, __dir__ = _namespace.lazy(__name__, "nvrtc")

@@ -1,0 +1,72 @@
+"""Rewrites the API model from a toolkit's headers, and prints what changed."""
+
+import argparse
+import difflib
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from generator import annotations, headers, model, tables
+from generator.dialects import DIALECTS
+from generator.toolkit import Toolkit
+
+_WHEELS = "cuda-toolkit[nvrtc,cudart,crt,cccl,nvjitlink,nvvm,cufile,nvfatbin,nvml,profiler]=={}.*"
+
+
+def difference(library: str, old: str, new: str) -> list[str]:
+    """Changed lines, each member under the line that opens its enum or struct."""
+    lines: list[str] = []
+    parent = ""
+    for line in difflib.unified_diff(old.splitlines(), new.splitlines(), n=sys.maxsize // 2, lineterm=""):
+        is_member = line[1:].startswith("  ")
+        if not is_member:
+            parent = line if line[0] == " " else ""
+        if line[0] in "+-" and line[:3] not in ("+++", "---"):
+            lines += [parent, line] if parent else [line]
+            parent = ""
+    return [f"{library}:", *lines] if lines else []
+
+
+def fetch(version: str, folder: Path) -> Toolkit:
+    command = [sys.executable, "-m", "pip", "install", "-q", "--target", str(folder), _WHEELS.format(version)]
+    if subprocess.run(command, check=False).returncode:
+        raise SystemExit(f"pip could not install the wheels of CUDA {version}; its message is above")
+    return Toolkit(folder / "nvidia" / f"cu{version.partition('.')[0]}")
+
+
+def regenerate(toolkit: Toolkit, write: bool) -> bool:
+    """Returns whether anything changed."""
+    changed = False
+    for library in annotations.LIBRARIES:
+        path = model.MODELS / f"{library}.api"
+        new = headers.read(toolkit, annotations.load(library)).dumps()
+        if lines := difference(library, path.read_text() if path.exists() else "", new):
+            changed = True
+            print(*lines, sep="\n")
+            if write:
+                path.write_text(new)
+    return changed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="regenerate", description=__doc__)
+    parser.add_argument("--toolkit", metavar="X.Y", help="fetched with pip if it is not the installed one")
+    parser.add_argument("--check", action="store_true", help="change nothing; fail if the model differs")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        toolkit = Toolkit.find()
+        if options.toolkit not in (None, toolkit.version):
+            toolkit = fetch(options.toolkit, Path(scratch))
+        changed, version = regenerate(toolkit, write=not options.check), toolkit.version
+    if changed and options.check:
+        raise SystemExit(f"the committed model differs from the headers of CUDA {version}")
+    print(f"The model {'now matches' if changed else 'matches'} the headers of CUDA {version}.")
+    for library in annotations.LIBRARIES:  # Fails with whatever is left to annotate.
+        notes = annotations.load(library)
+        for dialect in notes.dialects:
+            tables.table(model.load(library), notes, DIALECTS[dialect])
+
+
+if __name__ == "__main__":
+    main()

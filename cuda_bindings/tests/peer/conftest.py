@@ -1,0 +1,61 @@
+"""Runs a scenario on our bindings and on NVIDIA's, each in its own process, and compares what happened."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SCENARIOS = Path(__file__).parent / "scenarios"
+
+
+def differences(ours, theirs, path=""):
+    """Where two results differ. What only we have, such as an extra field, is no difference."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        for key, value in theirs.items():
+            yield from differences(ours.get(key, "<absent>"), value, f"{path} {key}")
+    elif isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
+        for index, pair in enumerate(zip(ours, theirs, strict=True)):
+            yield from differences(*pair, f"{path}[{index}]")
+    elif "<not compared>" not in (ours, theirs) and (ours != theirs or type(ours) is not type(theirs)):
+        yield f"{path.strip()}: ours {str(ours)[:300]}, NVIDIA's {str(theirs)[:300]}"
+
+
+@pytest.fixture
+def compare(request, tmp_path):
+    peer = Path(os.environ.get("KEEL_PEER_PYTHONPATH") or request.config.rootpath / "build" / "peer-bindings")
+    if not peer.is_dir():
+        pytest.skip("needs NVIDIA's packages: ./pixiw run fetch-peer")
+
+    def run(script, scenario, *arguments, known=()):
+        """Fails with every difference but those that start with one of `known`. Returns our transcript."""
+        processes = {}
+        for side, environment in (("keel", {}), ("nvidia", {"PYTHONPATH": str(peer)})):
+            (folder := tmp_path / side).mkdir(exist_ok=True)
+            command = [sys.executable, "-X", "faulthandler", SCENARIOS / script, side, scenario, *arguments]
+            processes[side] = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=os.environ | environment,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+            )
+        transcripts, problems = {}, []
+        for side, process in processes.items():
+            output = process.communicate(timeout=120)[0]
+            log = tmp_path / side / "transcript.jsonl"
+            transcripts[side] = dict(map(json.loads, log.read_text().splitlines())) if log.exists() else {}
+            if process.returncode:
+                last = list(transcripts[side].items())[-3:]
+                problems.append(f"{side} exited with {process.returncode} after {last}:\n{output[-2000:]}")
+        found = differences(transcripts["keel"], transcripts["nvidia"])
+        problems += [line for line in found if not line.startswith(tuple(known))]
+        if problems:
+            pytest.fail("\n".join(problems[:150]), pytrace=False)
+        assert transcripts["nvidia"]
+        return transcripts["keel"]
+
+    return run
