@@ -19,7 +19,7 @@ FOLDERS = {
     LIBRARY: {
         "linux": "lib64 lib targets/{target}/lib",
         "win-amd64": "bin/x86_64 bin/x64 bin",
-        "win-arm64": "bin/arm64",
+        "win-arm64": "bin/arm64 bin",
     },
     HEADERS: {"linux": "include targets/{target}/include", "windows": "include include/targets/x64"},
     ARCHIVE: {

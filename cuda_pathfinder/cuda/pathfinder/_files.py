@@ -33,7 +33,7 @@ def find(kind: str, name: str, host: Host, major: int | None = None) -> tuple[Ma
     search = Search(entry, host, major)
     for match in search.everywhere():
         if kind == HEADERS and entry.toolkit and major:
-            found = match.major or header_major(match.folder)
+            found = match.major or (header_version(match.folder) or (None,))[0]
             if found not in (None, major):
                 search.tried.append(f"{match.folder}, which is for CUDA {found} and not {major}")
                 continue
@@ -41,14 +41,14 @@ def find(kind: str, name: str, host: Host, major: int | None = None) -> tuple[Ma
     return None, search
 
 
-def header_major(folder: str) -> int | None:
-    """The CUDA major version of the toolkit that an include folder belongs to."""
+def header_version(folder: str) -> tuple[int, int] | None:
+    """The major and minor CUDA version of the toolkit that an include folder belongs to."""
     for relative in (".", "..", "../../include"):  # The toolkit's own folder, CCCL's and NVVM's.
         try:
             with open(os.path.join(folder, relative, "cuda_runtime_api.h"), "rb") as header:
                 for line in header:
                     if line.startswith(b"#define CUDART_VERSION"):
-                        return int(line.split()[2]) // 1000
+                        return divmod(int(line.split()[2]) // 10, 100)
         except OSError:
             continue
     return None

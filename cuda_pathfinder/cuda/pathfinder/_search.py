@@ -95,7 +95,7 @@ class Search:
         for inner in (*entry.within, ""):
             extra = []
             if inner and host.windows and entry.kind == LIBRARY:  # NVVM and CUPTI have layouts of their own.
-                extra = ["lib/x64", "lib64"] if host.platform == "win-amd64" else ["lib/arm64", "bin"]
+                extra = ["lib/x64", "lib64"] if host.platform == "win-amd64" else ["lib/arm64"]
             for folder in (*folders, *extra):
                 for below in dict.fromkeys((entry.below, "")):
                     path = os.path.join(root, *filter(None, (inner, folder, below)))
