@@ -200,7 +200,7 @@ cdef class String(Codec):
 
     cdef object load(self, char* at):
         if (<char**>at)[0] == NULL:
-            return None
+            return "" if self.as_str else None
         cdef bytes text = (<char**>at)[0]
         return text.decode("utf-8", "surrogateescape") if self.as_str else text
 
@@ -323,6 +323,11 @@ cdef class StructCodec(Codec):
             memcpy(block.data + i * self.size, PyBytes_AS_STRING(self.initial), len(self.initial))
         return block
 
+    cdef void fill_in_version(self, Struct struct) noexcept:
+        """NVML's structs start with their version, which one made from a zeroed array lacks."""
+        if len(self.initial) == 4 and (<uint32_t*>struct.at)[0] == 0 and not struct._readonly:
+            memcpy(struct.at, PyBytes_AS_STRING(self.initial), 4)
+
     cdef Struct adopt(self, Struct struct, Block block):
         if struct is None:
             struct = <Struct>Struct.__new__(self.cls)
@@ -423,7 +428,7 @@ cdef class Array(Codec):
 
     cdef Codec item
     cdef Py_ssize_t count
-    cdef Counter counter
+    cdef readonly Counter counter
     cdef object wrap  # Makes a NumPy array of (parent, address, count), for the modules that use those.
 
     def __init__(self, Codec item not None, Py_ssize_t count, Counter counter=None, wrap=None):

@@ -158,11 +158,14 @@ cdef class Reference(Param):
         self.takes_addresses = takes_addresses
 
     cdef object enter(self, Frame* frame):
+        cdef Struct struct
         value = <object>frame.given[self.index]
         if value is None or (self.takes_addresses and PyLong_Check(value)):
             return ADDRESS.store(self.slot(frame), value)
         if isinstance(self.codec, StructCodec):
-            self.point_at(frame, (<StructCodec>self.codec).check_one(value).at)
+            struct = (<StructCodec>self.codec).check_one(value)
+            (<StructCodec>self.codec).fill_in_version(struct)
+            self.point_at(frame, struct.at)
             return None
         referent = self.codec.store(self.point_at_cell(frame), value)
         if isinstance(value, Handle) and (<Handle>value).codec.size == self.codec.size:

@@ -163,6 +163,10 @@ class FunctionRow:
         return Step("Value", (("Address",),))
 
     def one(self, target: str, role: Role) -> Step:
+        if unqualified(target) == "char":
+            raise AnnotationError(
+                f"{self.function.name}: a char pointer is a string or a buffer, not {role.verb!r}"
+            )
         if role.verb == "out address":  # Declared `void*`, but really `void**`.
             return Step("Out", (("Address",),), given=False, returned=True)
         codec, struct = self.types.codec(target), self.types.is_struct(target)

@@ -89,15 +89,15 @@ class _Reader:
     def add(self, declaration: Constant | Enum | Struct | Typedef | Function, cursor: Cursor) -> None:
         self.model.add(declaration, Path(cursor.location.file.name).name)
 
-    def read_versions(self, headers: list[str]) -> dict[tuple[str, str], list[int]]:
+    def read_versions(self, headers: list[str]) -> dict[str, list[tuple[int, str]]]:
         """The `PFN_name_vNNNN` types tell when each signature of a function appeared."""
-        versions: dict[tuple[str, str], list[int]] = {}
+        versions: dict[str, list[tuple[int, str]]] = {}
         for cursor in self.ours(self.parse(self.source + "".join(f"#include <{h}>\n" for h in headers))):
             if cursor.kind == C.TYPEDEF_DECL and (
                 match := re.fullmatch(r"PFN_(\w+)_v(\d+)", cursor.spelling)
             ):
                 signature = cursor.underlying_typedef_type.get_canonical().get_pointee().spelling
-                versions.setdefault((match[1], signature), []).append(int(match[2]))
+                versions.setdefault(match[1], []).append((int(match[2]), signature))
         return versions
 
     def read_constants(self, macros: list[Cursor]) -> None:
@@ -130,12 +130,20 @@ class _Reader:
         symbol, per_thread = cursor.spelling, self.per_thread.get((path, offset), cursor.spelling)
         function.symbol = symbol if symbol != name else ""
         function.per_thread = per_thread if per_thread != symbol else ""
-        family = re.sub(r"_v\d+$", "", symbol)
-        if versions := self.versions.get((family, cursor.type.get_canonical().spelling)):
-            version = min(versions) if family == symbol else max(versions)
-            function.since = f"{version // 1000}.{version % 1000 // 10}"
+        function.since = self.since(symbol, cursor.type.get_canonical().spelling)
         if name not in self.model.declarations:
             self.add(function, cursor)
+
+    def since(self, symbol: str, signature: str) -> str:
+        """`name_vN` is the Nth version of `name`, unless the headers have dropped some earlier ones."""
+        family, _, number = symbol.partition("_v")
+        history = sorted(self.versions.get(family, []))
+        matching = [version for version, other in history if other == signature]
+        if not matching:
+            return ""
+        nth = [version for version, _ in history[int(number or 1) - 1 :]][:1]
+        version = nth[0] if nth and nth[0] in matching else matching[-1]
+        return f"{version // 1000}.{version % 1000 // 10}"
 
     def read_typedef(self, cursor: Cursor) -> None:
         name, target = cursor.spelling, self.spell(cursor.underlying_typedef_type, cursor.spelling, cursor)

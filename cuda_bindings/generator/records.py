@@ -51,6 +51,10 @@ def request(row: FunctionRow, spec: dict[str, Any]) -> dict[str, Any]:
     spellings = spec.get("versions", [pointee(last.type)])
     struct = types.model.declarations[types.model.resolve(spellings[0])]
     assert isinstance(struct, Struct)
+    for spelling in spec.get("versions", []):  # The library tells them apart by this field alone.
+        version = types.model.declarations[types.model.resolve(spelling)]
+        if not isinstance(version, Struct) or "version" not in types.field_roles(version):
+            raise AnnotationError(f"{row.function.name}: {spelling} has no version field with a value")
 
     def field(name: str) -> str:
         if name and name != "self" and name not in (field.name for field in struct.fields):

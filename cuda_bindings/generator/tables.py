@@ -55,7 +55,7 @@ def _add_status(types: Types) -> None:
     if not dialect.raises:
         types.add(".status", "the status", ("value", ("Status", ("codec", enum))))
         return
-    describe = python_name(notes.describe, types) if notes.describe else ""
+    describe = python_name(notes.describe, types) if notes.describe and dialect.records else notes.describe
     types.add(notes.error, notes.error, ("error", enum, describe))
     subclasses: dict[int, str] = {}
     for member, code in types.rows[enum][1].items() if notes.typed_errors or dialect.infers else ():

@@ -142,20 +142,28 @@ class Types:
             return name
         return self.notes.names.get(f"{struct.name}.{name}") or self.namer.snake(name)
 
+    def initial(self, struct: Struct) -> bytes:
+        """What a new struct starts with, up to the last field that has a fixed value."""
+        roles, data = self.field_roles(struct), b""
+        offsets = [field.offset for field in struct.fields]
+        for field in (field for field in struct.fields if offsets.count(field.offset) == 1):  # No unions.
+            role, inner = roles.get(field.name), self.model.declarations.get(self.model.resolve(field.type))
+            if role and role.verb == "fixed":
+                value = self.number(role.other).to_bytes(self.integer(field.type)[1], "little")
+            else:
+                value = self.initial(inner) if isinstance(inner, Struct) else b""
+            data = data.ljust(field.offset, b"\0") + value if value else data
+        return data
+
     def struct_row(self, name: str, struct: Struct) -> Recipe:
-        roles, fields, initial = self.field_roles(struct), [], bytearray()
+        roles, fields = self.field_roles(struct), []
         for field in struct.fields:
             role = roles.get(field.name)
-            if role and role.verb == "fixed":  # The value that a new struct starts with.
-                size = self.integer(field.type)[1]
-                initial = initial.ljust(field.offset, b"\0") + self.number(role.other).to_bytes(
-                    size, "little"
-                )
-                role = None
+            role = None if role and role.verb == "fixed" else role
             if role or len(struct.fields) == 1 or not _PADDING.fullmatch(field.name):
                 codec = self.field_codec(struct, field, role)
                 fields.append((self.field_name(struct, field.name), field.offset, codec))
-        row = (struct.name, struct.size, struct.align, bytes(initial), fields)
+        row = (struct.name, struct.size, struct.align, self.initial(struct), fields)
         if not self.dialect.records:
             return ("struct", "structs", "Plain", *row)
         return (

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,9 @@ SCENARIOS = Path(__file__).parent / "scenarios"
 def differences(ours, theirs, path=""):
     """Where two results differ. What only we have, such as an extra field, is no difference."""
     if isinstance(ours, dict) and isinstance(theirs, dict):
+        if ("raised" in ours) != ("raised" in theirs):
+            yield f"{path.strip()}: ours {str(ours)[:300]}, NVIDIA's {str(theirs)[:300]}"
+            return
         for key, value in theirs.items():
             yield from differences(ours.get(key, "<absent>"), value, f"{path} {key}")
     elif isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
@@ -30,7 +34,7 @@ def compare(request, tmp_path):
         pytest.skip("needs NVIDIA's packages: ./pixiw run fetch-peer")
 
     def run(script, scenario, *arguments, known=()):
-        """Fails with every difference but those that start with one of `known`. Returns our transcript."""
+        """Fails with every difference but those that match a pattern in `known`. Returns our transcript."""
         processes = {}
         for side, environment in (("keel", {}), ("nvidia", {"PYTHONPATH": str(peer)})):
             (folder := tmp_path / side).mkdir(exist_ok=True)
@@ -43,17 +47,23 @@ def compare(request, tmp_path):
                 stderr=subprocess.STDOUT,
                 text=True,
             )
-        transcripts, problems = {}, []
+        transcripts, printed, problems = {}, {}, []
         for side, process in processes.items():
-            output = process.communicate(timeout=120)[0]
+            try:
+                output = process.communicate(timeout=60)[0]
+            except subprocess.TimeoutExpired:
+                process.kill()
+                output = "(timed out)\n" + process.communicate()[0]
+            printed[side] = "" if process.returncode else output
             log = tmp_path / side / "transcript.jsonl"
             transcripts[side] = dict(map(json.loads, log.read_text().splitlines())) if log.exists() else {}
             if process.returncode:
                 last = list(transcripts[side].items())[-3:]
                 problems.append(f"{side} exited with {process.returncode} after {last}:\n{output[-2000:]}")
         found = differences(transcripts["keel"], transcripts["nvidia"])
-        problems += [line for line in found if not line.startswith(tuple(known))]
+        problems += [line for line in found if not any(re.match(k, line) for k in known)]
         if problems:
+            problems += [f"{side} printed: {text[-1500:]}" for side, text in printed.items() if text]
             pytest.fail("\n".join(problems[:150]), pytrace=False)
         assert transcripts["nvidia"]
         return transcripts["keel"]

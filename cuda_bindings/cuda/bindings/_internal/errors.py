@@ -15,7 +15,13 @@ def _spelled(enum: Any, code: int) -> str:
 
 
 def _text(cls: Any, status: int) -> str:
-    return cls._namespace.get(cls._describe)(status) if cls._describe else ""
+    if not cls._describe:
+        return ""
+    if not cls._typed:
+        return cls._namespace.get(cls._describe)(status)
+    # Asking for the text can itself fail, so v2 asks through the module that does not raise.
+    older = __import__(cls._namespace.module.replace(".v2.", "."), fromlist=[cls._describe])
+    return (getattr(older, cls._describe)(status)[1] or b"").decode()
 
 
 def _init(self: Any, status: int) -> None:

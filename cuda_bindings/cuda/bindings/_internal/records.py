@@ -116,9 +116,11 @@ class Records(_Base):
     @staticmethod
     def _member(field: Any) -> Any:
         direct = isinstance(field.codec, (engine.Integer, engine.Float, engine.Address, engine.List))
+        counted = isinstance(field.codec, engine.Array) and field.codec.counter is not None
 
         def get(self: Records) -> Any:
-            return field.__get__(self, None) if direct and self._length == 1 else self._data[field.name]
+            single = (direct or counted) and self._length == 1
+            return field.__get__(self, None) if single else self._data[field.name]
 
         def put(self: Records, value: Any) -> None:
             if direct and not hasattr(value, "__len__"):  # Unlike NumPy, this checks the type and the range.

@@ -44,10 +44,8 @@ def modules():
     relocatable = kernels_cubin(b"-rdc=true")
     d.cuLinkAddData(link, d.CUjitInputType(0), relocatable, len(relocatable), b"fill", 0, [], [])
     d.cuModuleLoadData(d.varying.cuLinkComplete(link)[0])
-    (
-        d.cuLinkAddFile(d.cuLinkCreate(0, [], []), d.CUjitInputType(0), b"none.cubin", 0, [], []),
-        d.cuLinkDestroy(link),
-    )
+    d.cuLinkAddFile(d.cuLinkCreate(0, [], []), d.CUjitInputType(0), b"none.cubin", 0, [], [])
+    d.cuLinkDestroy(link)
 
     library = d.cuLibraryLoadData(cubin, [], [], 0, [d.CUlibraryOption(1)], [1], 1)
     d.cuLibraryUnload(d.cuLibraryLoadFromFile(b"fill.cubin", [], [], 0, [], [], 0))
@@ -59,18 +57,14 @@ def modules():
     d.cuKernelGetParamInfo(kernel, 1), d.cuKernelGetParamCount(kernel), d.cuFuncGetParamCount(fill)
     d.cuKernelSetAttribute(d.CUfunction_attribute(8), 1024, kernel, device)
     d.cuKernelSetCacheConfig(kernel, d.CUfunc_cache(1), device)
-    (
-        d.cuFuncSetAttribute(fill, d.CUfunction_attribute(8), 2048),
-        d.cuFuncSetCacheConfig(fill, d.CUfunc_cache(1)),
-    )
+    d.cuFuncSetAttribute(fill, d.CUfunction_attribute(8), 2048)
+    d.cuFuncSetCacheConfig(fill, d.CUfunc_cache(1))
     for attribute in d.CUfunction_attribute:
         d.cuKernelGetAttribute(attribute, kernel, device), d.cuFuncGetAttribute(attribute, fill)
-    (
-        d.cuFuncGetModule(fill),
-        d.cuFuncGetName(fill),
-        d.cuFuncGetParamInfo(fill, 1),
-        d.cuFuncGetParamInfo(fill, 2),
-    )
+    d.cuFuncGetModule(fill)
+    d.cuFuncGetName(fill)
+    d.cuFuncGetParamInfo(fill, 1)
+    d.cuFuncGetParamInfo(fill, 2)
     d.cuFuncLoad(fill), d.cuFuncIsLoaded(fill), d.cuFuncSetSharedMemConfig(fill, d.CUsharedconfig(0))
     d.cuLaunchKernel(kernel, 1, 1, 1, 4, 1, 1, 0, stream, arguments(3), 0)
     read()
@@ -94,10 +88,8 @@ def launches():
     read()
     d.cuOccupancyMaxActiveBlocksPerMultiprocessor(fill, 128, 0)
     d.cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(fill, 128, 0, 0)
-    (
-        d.cuOccupancyMaxPotentialBlockSize(fill, None, 0, 0),
-        d.cuOccupancyMaxPotentialBlockSizeWithFlags(fill, None, 0, 0, 0),
-    )
+    d.cuOccupancyMaxPotentialBlockSize(fill, None, 0, 0)
+    d.cuOccupancyMaxPotentialBlockSizeWithFlags(fill, None, 0, 0, 0)
     d.cuOccupancyAvailableDynamicSMemPerBlock(fill, 2, 128)
     d.cuOccupancyMaxPotentialClusterSize(fill, config), d.cuOccupancyMaxActiveClusters(fill, config)
     d.cuFuncSetBlockShape(fill, 2, 1, 1), d.cuFuncSetSharedSize(fill, 0), d.cuParamSetSize(fill, 12)
@@ -150,10 +142,8 @@ def graph_nodes():
         getattr(d, f"cuGraph{kind}NodeSetParams")(nodes[kind], params[0])
     for kind in ("EventRecord", "EventWait"):
         nodes[kind] = getattr(d, f"cuGraphAdd{kind}Node")(graph, list(nodes.values())[-1:], 1, event)
-        (
-            getattr(d, f"cuGraph{kind}NodeSetEvent")(nodes[kind], event),
-            getattr(d, f"cuGraph{kind}NodeGetEvent")(nodes[kind]),
-        )
+        getattr(d, f"cuGraph{kind}NodeSetEvent")(nodes[kind], event)
+        getattr(d, f"cuGraph{kind}NodeGetEvent")(nodes[kind])
     d.cuGraphAddEmptyNode(child, [], 0)
     nested = d.cuGraphAddChildGraphNode(graph, [], 0, child)
     d.cuGraphChildGraphNodeGetGraph(nested), d.cuGraphNodeGetType(nested)
@@ -167,18 +157,14 @@ def graph_nodes():
     d.cuGraphExecEventRecordNodeSetEvent(executable, nodes["EventRecord"], event)
     d.cuGraphExecEventWaitNodeSetEvent(executable, nodes["EventWait"], event)
     d.cuGraphExecChildGraphNodeSetParams(executable, nested, child)
-    (
-        d.cuGraphNodeSetEnabled(executable, nodes["Kernel"], 1),
-        d.cuGraphNodeGetEnabled(executable, nodes["Kernel"]),
-    )
+    d.cuGraphNodeSetEnabled(executable, nodes["Kernel"], 1)
+    d.cuGraphNodeGetEnabled(executable, nodes["Kernel"])
     d.cuGraphUpload(executable, stream), d.cuGraphLaunch(executable, stream)
     read()
     note("callbacks", seen)
-    (
-        d.cuGraphExecGetFlags(executable),
-        d.cuGraphExecUpdate(executable, graph),
-        d.cuGraphExecDestroy(executable),
-    )
+    d.cuGraphExecGetFlags(executable)
+    d.cuGraphExecUpdate(executable, graph)
+    d.cuGraphExecDestroy(executable)
     d.cuGraphDebugDotPrint(graph, b"graph.dot", 0), d.cuGraphDestroy(graph)
 
 

@@ -83,31 +83,25 @@ def contexts():
 
 def streams():
     other = d.cuStreamCreateWithPriority(1, -1)
-    (
-        d.cuStreamGetPriority(other),
-        d.cuStreamGetFlags(other),
-        d.cuStreamGetDevice(other),
-        d.cuStreamGetCtx(other),
-    )
+    d.cuStreamGetPriority(other)
+    d.cuStreamGetFlags(other)
+    d.cuStreamGetDevice(other)
+    d.cuStreamGetCtx(other)
     d.varying.cuStreamGetId(other), d.cuStreamQuery(other), d.cuStreamCopyAttributes(stream, other)
     policy = d.CUstreamAttrID.CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY
     d.cuStreamSetAttribute(other, policy, build(d.CUstreamAttrValue, syncPolicy=d.CUsynchronizationPolicy(2)))
     note("policy", int(d.varying.cuStreamGetAttribute(other, policy).syncPolicy))
     start, stop = d.cuEventCreate(0), d.cuEventCreate(0)
-    (
-        d.cuEventRecord(start, stream),
-        d.cuEventRecordWithFlags(stop, stream, 0),
-        d.cuStreamWaitEvent(other, stop, 0),
-    )
+    d.cuEventRecord(start, stream)
+    d.cuEventRecordWithFlags(stop, stream, 0)
+    d.cuStreamWaitEvent(other, stop, 0)
     d.cuEventSynchronize(stop), d.cuEventQuery(stop), d.varying.cuEventElapsedTime(start, stop)
     d.varying.cuIpcGetEventHandle(d.cuEventCreate(6)), d.cuEventDestroy(start)
     cell = d.cuMemAlloc(64)
     d.cuMemsetD8(cell, 0, 64), d.cuCtxSynchronize()
     d.cuStreamWriteValue32(stream, cell, 5, 0), d.cuStreamWaitValue32(stream, cell, 5, 0)
-    (
-        d.cuStreamWriteValue64(stream, int(cell) + 8, 2**40, 0),
-        d.cuStreamWaitValue64(stream, int(cell) + 8, 0, 0),
-    )
+    d.cuStreamWriteValue64(stream, int(cell) + 8, 2**40, 0)
+    d.cuStreamWaitValue64(stream, int(cell) + 8, 0, 0)
     write = d.CUstreamBatchMemOpType.CU_STREAM_MEM_OP_WRITE_VALUE_32
     operations = [
         build(

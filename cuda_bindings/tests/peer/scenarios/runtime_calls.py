@@ -25,10 +25,8 @@ def read(pointer):
 def devices():
     r.cudaGetDeviceCount(), r.cudaGetDevice(), r.cudaDriverGetVersion(), r.cudaRuntimeGetVersion()
     r.getLocalRuntimeVersion(), r.cudaInitDevice(0, 0, 0), r.cudaSetDeviceFlags(0), r.cudaGetDeviceFlags()
-    (
-        r.cudaChooseDevice(r.cudaGetDeviceProperties(0)),
-        r.cudaDeviceGetByPCIBusId(r.cudaDeviceGetPCIBusId(16, 0)),
-    )
+    r.cudaChooseDevice(r.cudaGetDeviceProperties(0))
+    r.cudaDeviceGetByPCIBusId(r.cudaDeviceGetPCIBusId(16, 0))
     for attribute in r.cudaDeviceAttr:
         r.cudaDeviceGetAttribute(attribute, 0)
     r.cudaSetDevice(99), r.cudaPeekAtLastError(), r.cudaGetLastError(), r.cudaGetLastError()
@@ -56,11 +54,9 @@ def devices():
     note("policy", int(r.varying.cudaStreamGetAttribute(other, policy).syncPolicy))
     note("a runtime stream is a driver stream", int(driver.cuStreamQuery(other)[0]))
     start, stop = r.cudaEventCreate(), r.cudaEventCreateWithFlags(0)
-    (
-        r.cudaEventRecord(start, stream),
-        r.cudaEventRecordWithFlags(stop, stream, 0),
-        r.cudaStreamWaitEvent(other, stop, 0),
-    )
+    r.cudaEventRecord(start, stream)
+    r.cudaEventRecordWithFlags(stop, stream, 0)
+    r.cudaStreamWaitEvent(other, stop, 0)
     r.cudaEventSynchronize(stop), r.cudaEventQuery(stop), r.varying.cudaEventElapsedTime(start, stop)
     r.varying.cudaIpcGetEventHandle(r.cudaEventCreateWithFlags(6)), r.cudaEventDestroy(start)
     seen = []
@@ -82,10 +78,8 @@ def memory():
     r.cudaPointerGetAttributes(a), r.cudaPointerGetAttributes(host), r.cudaPointerGetAttributes(managed)
     for advice in (1, 3, 5):
         r.cudaMemAdvise(managed, 4096, r.cudaMemoryAdvise(advice), ON_DEVICE)
-    (
-        r.cudaMemPrefetchAsync(managed, 4096, ON_DEVICE, 0, stream),
-        r.cudaStreamAttachMemAsync(stream, managed, 0, 1),
-    )
+    r.cudaMemPrefetchAsync(managed, 4096, ON_DEVICE, 0, stream)
+    r.cudaStreamAttachMemAsync(stream, managed, 0, 1)
     r.cudaMemPrefetchBatchAsync([managed], [4096], 1, [ON_DEVICE], [0], 1, 0, stream)
     r.cudaMemDiscardBatchAsync([managed], [4096], 1, 0, stream)
     r.cudaMemDiscardAndPrefetchBatchAsync([managed], [4096], 1, [ON_DEVICE], [0], 1, 0, stream)
@@ -99,10 +93,8 @@ def memory():
     source, target = r.make_cudaPitchedPtr(a, 16, 16, 2), r.make_cudaPitchedPtr(b, 8, 8, 2)
     r.cudaMalloc3D(extent)
     for suffix, tail in (("", ()), ("Async", (stream,))):
-        (
-            getattr(r, f"cudaMemset{suffix}")(b, 1, 64, *tail),
-            getattr(r, f"cudaMemset2D{suffix}")(b, 16, 2, 4, 2, *tail),
-        )
+        getattr(r, f"cudaMemset{suffix}")(b, 1, 64, *tail)
+        getattr(r, f"cudaMemset2D{suffix}")(b, 16, 2, 4, 2, *tail)
         getattr(r, f"cudaMemset3D{suffix}")(target, 3, r.make_cudaExtent(2, 1, 2), *tail)
         read(b)
         getattr(r, f"cudaMemcpy{suffix}")(a, DATA, 256, ANY, *tail)
@@ -119,11 +111,9 @@ def memory():
 
     pinned, fd = r.cudaMemAllocationType(1), r.cudaMemAllocationHandleType(1)
     default = r.cudaDeviceGetDefaultMemPool(0)
-    (
-        r.cudaDeviceSetMemPool(0, default),
-        r.cudaDeviceGetMemPool(0),
-        r.cudaMemGetDefaultMemPool(ON_DEVICE, pinned),
-    )
+    r.cudaDeviceSetMemPool(0, default)
+    r.cudaDeviceGetMemPool(0)
+    r.cudaMemGetDefaultMemPool(ON_DEVICE, pinned)
     r.cudaMemSetMemPool(ON_DEVICE, pinned, default), r.cudaMemGetMemPool(ON_DEVICE, pinned)
     r.cudaFreeAsync(r.cudaMallocAsync(64, stream), stream)
     pool = r.cudaMemPoolCreate(
@@ -180,15 +170,11 @@ def graphs():
     r.cudaLibraryGetGlobal(library, b"counter"), r.cudaLibraryGetManaged(library, b"shared_counter")
     kernel = r.cudaLibraryGetKernel(library, b"fill")
     fill, shared_limit = int(kernel), r.cudaFuncAttribute(8)
-    (
-        r.cudaKernelSetAttributeForDevice(kernel, shared_limit, 1024, 0),
-        r.cudaFuncSetAttribute(fill, shared_limit, 2048),
-    )
-    (
-        r.cudaFuncSetCacheConfig(fill, r.cudaFuncCache(1)),
-        r.cudaFuncGetAttributes(fill),
-        r.cudaFuncGetParamCount(fill),
-    )
+    r.cudaKernelSetAttributeForDevice(kernel, shared_limit, 1024, 0)
+    r.cudaFuncSetAttribute(fill, shared_limit, 2048)
+    r.cudaFuncSetCacheConfig(fill, r.cudaFuncCache(1))
+    r.cudaFuncGetAttributes(fill)
+    r.cudaFuncGetParamCount(fill)
     r.cudaOccupancyMaxActiveBlocksPerMultiprocessor(fill, 128, 0)
     r.cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(fill, 128, 0, 0)
     r.cudaOccupancyAvailableDynamicSMemPerBlock(fill, 2, 128)
@@ -210,10 +196,8 @@ def graphs():
         getattr(r, f"cudaGraph{kind}NodeSetParams")(nodes[kind], params)
     for kind in ("EventRecord", "EventWait"):
         nodes[kind] = getattr(r, f"cudaGraphAdd{kind}Node")(graph, list(nodes.values())[-1:], 1, event)
-        (
-            getattr(r, f"cudaGraph{kind}NodeSetEvent")(nodes[kind], event),
-            getattr(r, f"cudaGraph{kind}NodeGetEvent")(nodes[kind]),
-        )
+        getattr(r, f"cudaGraph{kind}NodeSetEvent")(nodes[kind], event)
+        getattr(r, f"cudaGraph{kind}NodeGetEvent")(nodes[kind])
     copy = r.cudaGraphAddMemcpyNode1D(graph, [nodes["Host"]], 1, b + 32, a, 8, ANY)
     r.cudaGraphMemcpyNodeSetParams1D(copy, b + 32, a, 16, ANY), r.cudaGraphAddEmptyNode(child, [], 0)
     nested = r.cudaGraphAddChildGraphNode(graph, [], 0, child)
@@ -243,18 +227,14 @@ def graphs():
     r.cudaGraphExecMemcpyNodeSetParams1D(executable, copy, b + 32, a, 12, ANY)
     r.cudaGraphExecEventRecordNodeSetEvent(executable, nodes["EventRecord"], event)
     r.cudaGraphExecEventWaitNodeSetEvent(executable, nodes["EventWait"], event)
-    (
-        r.cudaGraphExecChildGraphNodeSetParams(executable, nested, child),
-        r.cudaGraphExecNodeSetParams(executable, generic, memset),
-    )
+    r.cudaGraphExecChildGraphNodeSetParams(executable, nested, child)
+    r.cudaGraphExecNodeSetParams(executable, generic, memset)
     r.cudaGraphNodeSetEnabled(executable, copy, 1), r.cudaGraphNodeGetEnabled(executable, copy)
     r.cudaGraphUpload(executable, stream), r.cudaGraphLaunch(executable, stream)
     read(b)
-    (
-        r.cudaGraphExecGetFlags(executable),
-        r.cudaGraphExecUpdate(executable, graph),
-        r.cudaGraphExecDestroy(executable),
-    )
+    r.cudaGraphExecGetFlags(executable)
+    r.cudaGraphExecUpdate(executable, graph)
+    r.cudaGraphExecDestroy(executable)
     r.cudaGraphDebugDotPrint(graph, b"graph.dot", 0), r.cudaGraphDestroy(graph)
 
     r.cudaThreadExchangeStreamCaptureMode(r.cudaStreamCaptureMode(2)), r.cudaStreamIsCapturing(stream)

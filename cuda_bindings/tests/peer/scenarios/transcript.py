@@ -64,7 +64,8 @@ def describe(value, exact=True, addresses=False, depth=0):
 
 # Inside a union these may hold anything, so following them is not safe.
 POINTERS = {"paramArray", "phGraph_out", "extSemArray", "paramsArray", "accessDescs", "dsts", "srcs", "sizes",
-            "attrs", "attrsIdxs", "opList", "nextResource"}  # fmt: skip
+            "attrs", "attrsIdxs", "opList", "nextResource", "execAffinityParams", "cigParams",
+            "streamCigParams", "perDeviceData", "gpuPairs", "dstActBytes"}  # fmt: skip
 
 
 def attempt(name, call, exact=True, addresses=False):
@@ -75,7 +76,7 @@ def attempt(name, call, exact=True, addresses=False):
         status = getattr(error, "status", None)
         builtin = next(cls for cls in type(error).__mro__ if cls.__module__ == "builtins")
         note(name, {"raised": builtin.__name__ if status is None else [type(error).__name__, int(status)]})
-        if status is None:
+        if status is None and not isinstance(error, ValueError):
             print(f"{name}: {error!r}")
         return None
     note(name, {"returned": describe(result, exact, addresses)})
@@ -120,7 +121,7 @@ def build(cls, **values):
 def compile_source(source, *options, output="CUBIN"):
     from cuda.bindings import nvrtc
 
-    _, program = nvrtc.nvrtcCreateProgram(source, b"test.cu", 0, [], [])
+    _, program = nvrtc.nvrtcCreateProgram(source, b"/test.cu", 0, [], [])
     assert nvrtc.nvrtcCompileProgram(program, len(options), list(options)) == (0,)
     code = b" " * getattr(nvrtc, f"nvrtcGet{output}Size")(program)[1]
     assert getattr(nvrtc, f"nvrtcGet{output}")(program, code) == (0,)
