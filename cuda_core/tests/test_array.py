@@ -177,3 +177,30 @@ def test_launching_with_a_dlpack_producer(run, stream):
     array = Array.from_numpy(np.zeros(4, "i4"))
     run("add", Protocol(array[2:], "__dlpack__", "__dlpack_device__"), 1, block=2)
     assert array.to_numpy().tolist() == [0, 0, 1, 1]
+
+
+@gpu
+def test_one_item_converts_to_a_scalar_after_the_streams_work(run, stream):
+    values = Array.from_numpy(np.array([0, 7], "i4"), stream=stream)
+    assert not values[0]
+    run("slow_copy", values[0], values[1])
+    first = values[0]
+    assert (first.item(), int(first), float(values[:1]), bool(first), range(9)[first]) == (7, 7, 7.0, True, 7)
+    assert Array.from_numpy(np.array([[1.5]], ml_dtypes.bfloat16)).item() == 1.5
+
+
+@gpu
+@pytest.mark.parametrize("convert", [Array.item, int, float, bool])
+@pytest.mark.parametrize("size", [0, 2])
+def test_other_sizes_are_not_scalars(stream, convert, size):
+    with pytest.raises(ValueError, match="one item"):
+        convert(Array.empty(size, "i4", stream=stream))
+
+
+@gpu
+def test_nothing_is_truncated_or_copied_implicitly(stream):
+    real = Array.empty(1, "f4", stream=stream)
+    with pytest.raises(TypeError, match="one integer"):
+        range(real)
+    with pytest.raises(TypeError, match="to_numpy"):
+        np.asarray(real)

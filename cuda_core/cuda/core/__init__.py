@@ -15,6 +15,7 @@ _HOMES = {
     "_context": ("Context",),
     "_device": ("Device",),
     "_errors": ("CUDAError", "CUDAOutOfMemoryError", "CUDAWarning", "NVRTCError"),
+    "_host_call": ("host_launch",),
     "_kernel": ("Kernel",),
     "_launch": ("LaunchConfig", "launch"),
     "_memory.device": ("DeviceMemoryResource",),

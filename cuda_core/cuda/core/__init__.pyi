@@ -12,6 +12,7 @@ from cuda.core._errors import CUDAError as CUDAError
 from cuda.core._errors import CUDAOutOfMemoryError as CUDAOutOfMemoryError
 from cuda.core._errors import CUDAWarning as CUDAWarning
 from cuda.core._errors import NVRTCError as NVRTCError
+from cuda.core._host_call import host_launch as host_launch
 from cuda.core._kernel import Kernel as Kernel
 from cuda.core._launch import LaunchConfig as LaunchConfig
 from cuda.core._launch import launch as launch

@@ -93,6 +93,29 @@ cdef class Array:
             leave(&scope, 0)
         return host if dense else numpy.ndarray(self.shape, self.dtype, host, -first, self.strides).copy()
 
+    def item(self):
+        """The only item, as a Python value. Like float(), int() and bool(), this waits as to_numpy() does."""
+        if self.size != 1:
+            raise ValueError(f"Only an Array of one item is a scalar; this has shape {self.shape}")
+        return self.to_numpy().item()
+
+    def __float__(self):
+        return float(self.item())
+
+    def __int__(self):
+        return int(self.item())
+
+    def __index__(self):
+        if self.dtype.kind not in "iu" or self.size != 1:
+            raise TypeError(f"Only an Array of one integer is an index, not {self!r}")
+        return self.item()
+
+    def __bool__(self):
+        return bool(self.item())
+
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("An Array is not copied to the host implicitly: call to_numpy()")
+
     @property
     def ndim(self):
         return len(self.shape)
@@ -210,6 +233,12 @@ cdef class Array:
         return f"<Array shape={self.shape} dtype={self.dtype} {where}>"
 
 
+cdef class ArrayView:
+    """The base of a Python class whose `_description` is what describe_array() should give for it."""
+
+    cdef public Allocation _allocation  # None if the memory is another library's
+
+
 @cython.overflowcheck(True)
 cdef int describe(Array array, object shape, object dtype) except -1:
     """Sets the dtype, the shape and C-order strides."""
@@ -314,11 +343,17 @@ cdef int hand_over(Array array, CUstream consumer) except -1:
     return 0
 
 
+def memory_of(obj):
+    return allocation_in(obj)
+
+
 cdef Allocation allocation_in(object obj):
-    """The memory under an Array or an open Buffer. None for anything else."""
+    """The memory under an Array, an open Buffer or a view of one. None for anything else."""
     if isinstance(obj, Array):
         return (<Array>obj).allocation
-    return (<Buffer>obj)._allocation if isinstance(obj, Buffer) else None
+    if isinstance(obj, Buffer):
+        return (<Buffer>obj)._allocation
+    return (<ArrayView>obj)._allocation if isinstance(obj, ArrayView) else None
 
 
 cdef int note_use(object obj, CUstream stream) except -1:

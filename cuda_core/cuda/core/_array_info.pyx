@@ -27,6 +27,8 @@ import sys
 
 import numpy
 
+from cuda.core._array import ArrayView
+
 
 cdef extern from "numpy/ndarraytypes.h":  # Only inline accessors, so NumPy's C API needs no import.
     ctypedef struct PyArrayObject
@@ -41,7 +43,7 @@ cdef extern from "numpy/ndarraytypes.h":  # Only inline accessors, so NumPy's C 
     PyArray_Descr* PyArray_DESCR(PyArrayObject*)
 
 cdef enum Route:
-    NOT_AN_ARRAY, OWN_ARRAY, OWN_BUFFER, NUMPY, CUPY, EXCHANGE_TABLE, TORCH, JAX, PROTOCOLS
+    NOT_AN_ARRAY, OWN_ARRAY, OWN_BUFFER, OWN_VIEW, NUMPY, CUPY, EXCHANGE_TABLE, TORCH, JAX, PROTOCOLS
 
 cdef CUstream UNCHOSEN = <CUstream>-1
 cdef object BYTE = numpy.dtype(numpy.uint8)
@@ -63,6 +65,8 @@ cdef class Reader:
             self.route = OWN_ARRAY
         elif issubclass(kind, Buffer):
             self.route = OWN_BUFFER
+        elif issubclass(kind, ArrayView):
+            self.route = OWN_VIEW
         elif issubclass(kind, numpy.ndarray):
             self.route = NUMPY
         elif issubclass(kind, (int, float, complex, str, bytes, type, type(None), numpy.generic)):
@@ -97,6 +101,8 @@ cdef object read_array_for(object obj, ArrayInfo* info, CUstream consumer):
         return read_cupy(obj, info, reader.current_stream if consumer == UNCHOSEN else None)
     if reader.route == OWN_BUFFER:
         return read_own_buffer(<Buffer>obj, info)
+    if reader.route == OWN_VIEW:
+        return read_own_view(obj, info)
     if reader.route == NOT_AN_ARRAY:
         return None
     if reader.route == TORCH:  # one from before the exchange table
@@ -156,6 +162,15 @@ cdef object read_own_buffer(Buffer buffer, ArrayInfo* info):
     if buffer._allocation.stream is not None:
         set_stream(info, <uintptr_t>buffer._allocation.stream.raw)
     return BYTE
+
+
+cdef object read_own_view(object view, ArrayInfo* info):
+    address, shape, strides, dtype, info.device_id, info.readonly, stream = view._description
+    info.data, info.itemsize = <char*><uintptr_t>address, dtype.itemsize
+    set_layout(info, shape, strides)
+    if stream is not None:
+        set_stream(info, stream)
+    return dtype
 
 
 cdef object read_numpy(PyArrayObject* array, ArrayInfo* info):

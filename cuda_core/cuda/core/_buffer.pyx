@@ -61,6 +61,11 @@ cdef class Buffer:
         buffer._allocation, buffer.resource, buffer.keeper = allocation, mr, owner
         return buffer
 
+    def _credit_to(self, resource):
+        """Reports `resource` as the source, while the one given to from_handle() still does the free."""
+        self.resource = resource
+        return self
+
     def close(self, stream=None):
         """Lets go of the memory. With `stream`, the free is ordered on that stream."""
         if stream is not None and self._allocation is not None:

@@ -1,7 +1,7 @@
 """DLPack: its data types, and making and reading its capsules."""
 
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport uintptr_t
 
@@ -139,3 +139,64 @@ def export(owner, uintptr_t address, tuple shape, tuple byte_strides, dtype, tup
     cdef DLManagedTensor* plain = <DLManagedTensor*>block
     plain.dl_tensor, plain.manager_ctx, plain.deleter = tensor, <void*>owner, delete_plain
     return PyCapsule_New(plain, "dltensor", delete_unconsumed)
+
+
+# The C exchange table of StridedMemoryView. Each entry hands its work to a method of that class.
+
+ctypedef void (*SetError)(void* context, const char* kind, const char* message) noexcept nogil
+
+cdef DLPackExchangeAPI view_table
+cdef object view_type
+
+
+cdef int take_from(object capsule, DLManagedTensorVersioned** out) except -1:
+    out[0] = <DLManagedTensorVersioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned")
+    return PyCapsule_SetName(capsule, "used_dltensor_versioned")
+
+
+cdef int allocate_like(
+    DLTensor* like, DLManagedTensorVersioned** out, void* context, SetError set_error
+) noexcept with gil:
+    try:
+        shape = tuple([like.shape[axis] for axis in range(like.ndim)])
+        view = view_type._empty(shape, numpy_dtype(like.dtype), (like.device_type, like.device_id))
+        return export_view(view, out)
+    except Exception as error:
+        kind, message = type(error).__name__.encode(), str(error).encode()
+        set_error(context, kind, message)
+        return -1
+
+
+cdef int export_view(object view, DLManagedTensorVersioned** out) except -1:
+    return take_from(view.__dlpack__(stream=-1, max_version=(1, 0)), out)
+
+
+cdef int import_view(DLManagedTensorVersioned* tensor, void** out) except -1:
+    view = view_type._from_capsule(PyCapsule_New(tensor, "dltensor_versioned", delete_unconsumed))
+    Py_INCREF(view)
+    out[0] = <void*>view
+    return 0
+
+
+cdef int describe_view(object view, DLTensor* out) except -1:
+    cdef bint readonly
+    out[0] = capsule_tensor(view._own_capsule, &readonly)[0]
+    return 0
+
+
+cdef int no_current_stream(int32_t device_type, int32_t device_id, void** out) except -1:
+    out[0] = NULL
+    return 0
+
+
+def exchange_capsule(type kind):
+    """The `__dlpack_c_exchange_api__` of StridedMemoryView, which is `kind`."""
+    global view_type
+    view_type = kind
+    view_table.major, view_table.minor = 1, 3
+    view_table.managed_tensor_allocator = <void*>allocate_like
+    view_table.managed_tensor_from_py_object_no_sync = <void*>export_view
+    view_table.managed_tensor_to_py_object_no_sync = <void*>import_view
+    view_table.dltensor_from_py_object_no_sync = describe_view
+    view_table.current_work_stream = no_current_stream
+    return PyCapsule_New(&view_table, "dlpack_exchange_api", NULL)

@@ -274,7 +274,7 @@ cpdef int collect() except -1:
     return 0
 
 
-cdef int keep_in(CUgraph graph, object owners) except -1:
+cdef void* keep_in(CUgraph graph, object owners) except NULL:
     cdef void* held = hold(owners)
     cdef void* user_object
     cdef CUresult status
@@ -286,12 +286,16 @@ cdef int keep_in(CUgraph graph, object owners) except -1:
             status = cu.cuGraphRetainUserObject(graph, user_object, 1, CU_GRAPH_USER_OBJECT_MOVE)
             if status:
                 cu.cuUserObjectRelease(user_object, 1)
-    return check(status)
+    check(status)
+    return user_object
 
 
 def keep_in_graph(uintptr_t graph, owners):
-    """Keeps `owners` alive until the graph, its copies, their executables and their launches are all gone."""
-    keep_in(<CUgraph>graph, owners)
+    """Keeps `owners` alive until the graph, its copies, their executables and their launches are all gone.
+
+    Returns the CUuserObject that does so.
+    """
+    return <uintptr_t>keep_in(<CUgraph>graph, owners)
 
 
 cdef int keep_in_capture(CUstream stream, object owners) except -1:
@@ -300,4 +304,6 @@ cdef int keep_in_capture(CUstream stream, object owners) except -1:
     cdef CUgraph graph
     with nogil:
         check(cu.cuStreamGetCaptureInfo(stream, &state, NULL, &graph, NULL, NULL, NULL))
-    return keep_in(graph, owners) if state == CU_STREAM_CAPTURE_STATUS_ACTIVE else 0
+    if state == CU_STREAM_CAPTURE_STATUS_ACTIVE:
+        keep_in(graph, owners)
+    return 0

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 
+from cuda.core._handle import Handle
 from cuda.core._kernel import Kernel
 from cuda.core.typing import IsStreamType
 
@@ -26,3 +27,4 @@ class LaunchConfig:
     def _native(self, stream: IsStreamType) -> tuple[bytearray, int]: ...
 
 def launch(stream: IsStreamType, config: LaunchConfig, kernel: Kernel, *kernel_args: object) -> None: ...
+def launch_graph(executable: Handle, stream: object) -> None: ...

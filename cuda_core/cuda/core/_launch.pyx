@@ -4,8 +4,8 @@ from libc.limits cimport UINT_MAX
 from libc.stdint cimport uintptr_t
 
 from cuda.core._arguments cimport note_arguments, owners_of, pack
-from cuda.core._driver cimport CUlaunchAttribute, CUlaunchConfig, CUresult, CUstream, cu
-from cuda.core._handle cimport ensure_context, keep_in_capture
+from cuda.core._driver cimport CUlaunchAttribute, CUlaunchConfig, CUresult, CUstream, check, cu
+from cuda.core._handle cimport Handle, ensure_context, keep_in_capture
 from cuda.core._kernel cimport Kernel
 from cuda.core._stream cimport is_capturing, raw_stream
 
@@ -211,3 +211,9 @@ def launch(stream, LaunchConfig config not None, Kernel kernel not None, *kernel
         keep_in_capture(queue, owners_of(kernel, kernel_args))
     elif has_objects:
         note_arguments(kernel_args, queue)
+
+
+def launch_graph(Handle executable not None, stream):
+    cdef CUstream queue = raw_stream(stream)
+    with nogil:
+        check(cu.cuGraphLaunch(executable.raw, queue))

@@ -347,6 +347,12 @@ cpdef Handle context_of(Handle stream):
     return context
 
 
+def captures(stream):
+    """is_capturing() for any stream-like object."""
+    load_driver()
+    return is_capturing(raw_stream(stream))
+
+
 # Ordering
 
 
