@@ -1,5 +1,67 @@
-"""Parallel algorithms with operators written in Python."""
+"""Parallel algorithms with operators written in Python, for arrays on a GPU or on the host."""
 
+from cuda.compute import algorithms
+from cuda.compute._exports import on_demand
 from cuda.compute._version import __version__
 
-__all__ = ["__version__"]
+_HOMES = {
+    "": ("determinism", "iterators", "op", "struct", "types", "typing"),
+    "_engine.algorithm": ("clear_all_caches",),
+    "_lazy": ("Lazy", "lazy"),
+    "_one_line": (
+        *(
+            "argmax",
+            "argmin",
+            "argsort",
+            "filter",
+            "histogram",
+            "histogram_range",
+            "map",
+            "max",
+            "merge",
+            "min",
+        ),
+        *(
+            "reduce",
+            "reduce_by_key",
+            "run_length_encode",
+            "scan",
+            "segmented_scan",
+            "sort",
+            "sum",
+            "top_k",
+            "unique",
+        ),
+    ),
+    "_proxy": ("ProxyArray", "ProxyValue"),
+    "algorithms": tuple(algorithms.__all__),
+    "determinism": ("Determinism",),
+    "iterators": (
+        *("CacheModifiedInputIterator", "ConstantIterator", "CountingIterator", "DiscardIterator"),
+        *("PermutationIterator", "ReverseIterator", "ShuffleIterator", "TransformIterator"),
+        *("TransformOutputIterator", "ZipIterator"),
+    ),
+    "op": ("OpKind",),
+    "struct": ("gpu_struct",),
+}
+# A star import must not hide Python's own sum, min, map and so on.
+__all__ = [name for home, names in _HOMES.items() if home not in ("", "_one_line") for name in names]
+__getattr__ = on_demand(globals(), _HOMES)
+
+
+def __dir__() -> list[str]:
+    return ["__version__", "algorithms", *(name for names in _HOMES.values() for name in names)]
+
+
+def _refuse_mixed_install() -> None:
+    """NVIDIA's cuda-cccl installs its own cuda.compute into this very folder."""
+    import os
+
+    if os.path.exists(os.path.join(__path__[0], "_cccl_interop.py")):
+        raise ImportError(
+            f"{__path__[0]} holds files of both Keel's cuda-compute {__version__} and NVIDIA's cuda-cccl. "
+            "Uninstall both, and then install the one that you want."
+        )
+
+
+_refuse_mixed_install()

@@ -1,0 +1,126 @@
+"""Segmented reduce."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cuda.compute._engine import operators, tuning
+from cuda.compute._engine.algorithm import Algorithm
+from cuda.compute._engine.builder import GATE_KEY, Builder, Plan, divide_up
+from cuda.compute._engine.items import UNBOUNDED, Items, zipped
+from cuda.core.dispatch import Call
+
+# As in segmented_reduce.cuh.
+_SHORT_SEGMENT, _PART_ITEMS, _BLOCK_BUDGET = 64, 16384, 65536
+_LIST_HEADER_BYTES, _SLOT_BYTES = 32, 16
+_LIST_BYTES = 512 * 1024
+
+
+def segment_offsets(code: Builder) -> Items:
+    """(start, end) pairs."""
+    return zipped(*(code.integers(name, "num_segments") for name in ("start_offsets_in", "end_offsets_in")))
+
+
+class _SegmentedReduce(Algorithm):
+    _name = "segmented_reduce"
+    _arguments = ("d_in", "d_out", "start_offsets_in", "end_offsets_in", "op", "h_init")
+    _counts = ("num_segments", "max_segment_size")
+    _by_value = ("h_init",)
+    _counts_in_memory = False
+
+    def __call__(
+        self,
+        *,
+        temp_storage: Any,
+        d_in: Any,
+        d_out: Any,
+        num_segments: int,
+        start_offsets_in: Any,
+        end_offsets_in: Any,
+        op: Any,
+        h_init: Any,
+        max_segment_size: int | None = None,
+        stream: Any = None,
+    ) -> int:
+        values = (d_in, d_out, start_offsets_in, end_offsets_in, op, h_init)
+        return self._run(values, (num_segments, max_segment_size or 0), stream, temp_storage)
+
+    @staticmethod
+    def _plan(code: Builder) -> Plan:
+        setting = tuning.SETTINGS["segmented_reduce"]
+        source = code.input("d_in", cache=setting.loads)
+        init = code.initial("h_init", source.type, "d_out")
+        total = init.type
+        source = code.converted("d_in", source, total)
+        target = code.output("d_out", total, "num_segments")
+        op = code.operator("op", [total, total], total)
+        arguments = (
+            f"{source.text}, {target.text}, {op.text}, {init.text}, {segment_offsets(code).text}, n, size"
+        )
+        commutes = operators.commutes(code.arguments["op"])
+        if code.on_host:
+            return code.host_plan(
+                "reduce", f"host::segmented_reduce<{commutes:d}>({arguments})", ["hint"], size=source
+            )
+
+        shape = tuning.streaming("segmented_reduce", source.widest)
+        shape = shape._replace(blocks=shape.blocks if total.size <= 8 else 1)
+        slots = (_LIST_BYTES - _LIST_HEADER_BYTES) // (_SLOT_BYTES + total.size)
+        body = (
+            f"gpu::segmented_reduce<{shape}, {commutes:d}>({arguments}, batch, batches, {slots}, list, key)"
+        )
+        extra = ["size", "batch", "batches", "list", "key"]
+        entry = code.kernel("segmented_reduce", "segmented_reduce", body, extra, shape)
+        resident = code.target.multiprocessors * setting.grid
+
+        def launch(call: Call, segments: int, hint: int) -> None:
+            """The mean length only sizes the batches. Any mix of lengths is balanced whatever it is."""
+            if not segments:
+                return
+            size = source.capacity(call)
+            mean = size // segments if size < UNBOUNDED else hint or _SHORT_SEGMENT + 1
+            batch = shape.threads
+            if mean > _SHORT_SEGMENT:
+                batch = max(min(batch, _PART_ITEMS // mean, segments // resident), 1)
+            batches = divide_up(segments, batch)
+            helpers = min(resident, size // _PART_ITEMS) if size > _BLOCK_BUDGET else 0
+            call.launch(entry, batches + helpers, segments, size, batch, batches, call.scratch, GATE_KEY)
+
+        return Plan(launch, lambda call, segments, hint: _LIST_BYTES)
+
+
+def segmented_reduce(
+    *,
+    d_in: Any,
+    d_out: Any,
+    num_segments: int,
+    start_offsets_in: Any,
+    end_offsets_in: Any,
+    op: Any,
+    h_init: Any,
+    max_segment_size: int | None = None,
+    stream: Any = None,
+) -> None:
+    """d_out[s] is the reduction of d_in[start_offsets_in[s]:end_offsets_in[s]], as `reduce_into` does it.
+
+    Segments may overlap, be empty and come in any order. They are cut off at the input's ends.
+    `max_segment_size` is never needed, and never changes a result.
+    """
+    values = (d_in, d_out, start_offsets_in, end_offsets_in, op, h_init)
+    _SegmentedReduce._shared()._run(values, (num_segments, max_segment_size or 0), stream)
+
+
+def make_segmented_reduce(
+    *,
+    d_in: Any,
+    d_out: Any,
+    start_offsets_in: Any,
+    end_offsets_in: Any,
+    op: Any,
+    h_init: Any,
+    compute_capability: Any = None,
+) -> _SegmentedReduce:
+    """Build `segmented_reduce` for arguments of these types."""
+    return _SegmentedReduce()._prepare(
+        (d_in, d_out, start_offsets_in, end_offsets_in, op, h_init), compute_capability
+    )

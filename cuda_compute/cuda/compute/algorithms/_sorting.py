@@ -1,0 +1,94 @@
+"""What the sorts share."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, NamedTuple
+
+from cuda.compute._engine.builder import Builder
+from cuda.compute._engine.items import Items, Translator, zipped
+from cuda.core.dispatch import Group
+from cuda.jit.embed import Scalar, Type
+
+
+class SortOrder(enum.Enum):
+    ASCENDING = 0
+    DESCENDING = 1
+
+
+class DoubleBuffer:
+    """Two arrays that a sort may both overwrite, in place of temporary storage.
+
+    Afterwards `current()` is the one that holds the result.
+    """
+
+    def __init__(self, d_current: Any, d_alternate: Any) -> None:
+        self.d_buffers = [d_current, d_alternate]
+        self.selector = 0
+
+    def current(self) -> Any:
+        return self.d_buffers[self.selector]
+
+    def alternate(self) -> Any:
+        return self.d_buffers[1 - self.selector]
+
+    def __keel_expand__(self) -> tuple[Any, ...]:
+        return ("double",), self.current(), self.alternate()
+
+
+def swap_buffers(*inputs: Any) -> None:
+    for buffers in inputs:
+        if isinstance(buffers, DoubleBuffer):
+            buffers.selector ^= 1
+
+
+def is_descending(order: Any) -> bool:
+    if not isinstance(order, SortOrder):
+        raise TypeError(f"order must be a SortOrder, got {order!r}")
+    return order is SortOrder.DESCENDING
+
+
+class Column(NamedTuple):
+    """Keys or values. If `is_double`, the source can be written too."""
+
+    source: Items
+    target: Items
+    is_double: bool
+
+
+def columns(code: Builder, *, in_place: bool, doubles: bool) -> list[Column]:
+    """The keys, and the values if there are any."""
+    kinds = ["keys", "values"] if code.given("d_in_values") or code.given("d_out_values") else ["keys"]
+    return [_column(code, f"d_in_{kind}", f"d_out_{kind}", in_place, doubles) for kind in kinds]
+
+
+def _column(code: Builder, name_in: str, name_out: str, in_place: bool, doubles: bool) -> Column:
+    match code.arguments[name_in]:
+        case Group(key=("double",), members=members) if doubles:
+            names = (name_in, f"the alternate buffer of {name_in}")
+            source, target = (
+                code.note(name, Translator(code.unit, name).storage(member), ["num_items"])
+                for name, member in zip(names, members, strict=True)
+            )
+            if source.type != target.type or None in (source.address_word, target.address_word):
+                raise TypeError(f"{name_in} must be two contiguous arrays of one dtype")
+            return Column(source, target, True)
+    source = code.input(name_in, "num_items")
+    target = Translator(code.unit, name_out).storage(code.arguments[name_out])
+    code.note(name_out, target, ["num_items"], in_place=[name_in] * in_place)
+    if isinstance(source.type, Scalar) and source.type != target.type:
+        raise TypeError(f"{name_out} holds {target.type!r}, but {name_in} holds {source.type!r}")
+    return Column(code.converted(name_in, source, target.type), target, False)
+
+
+def together(parts: list[Items]) -> Items:
+    """Keys alone, or (key, value) pairs."""
+    return parts[0] if len(parts) == 1 else zipped(*parts)
+
+
+def ranking(code: Builder, name: str, key: Type, descending: bool, nan_last: bool) -> str:
+    """The C++ type that orders numbers by their bits."""
+    if not (isinstance(key, Scalar) and key.kind != "c"):
+        raise TypeError(f"{name} must hold real numbers, not {key!r}; merge_sort takes any type")
+    code.unit.include("compute/order.cuh")
+    return f"Ranking<{code.name(key)}, {descending:d}, {nan_last:d}>"

@@ -1,0 +1,137 @@
+"""Top-k."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from typing import Any
+
+from cuda.compute._engine import tuning
+from cuda.compute._engine.algorithm import OWN_STORAGE, Algorithm
+from cuda.compute._engine.builder import GATE_KEY, Builder, Plan, divide_up, layout
+from cuda.compute._engine.items import INT64
+from cuda.compute._engine.tuning import Shape
+from cuda.compute.algorithms import _sorting
+from cuda.compute.algorithms._merge_sort import MergeSorter
+from cuda.compute.iterators import DiscardIterator
+from cuda.core.dispatch import Call
+
+_SAMPLER = Shape(1024, 1, 1, 1)
+_MOST_SAMPLERS = 32
+_STATE_BYTES = 64
+_SMALL_K = 1280  # Fits the last block's sort, whatever the type.
+_DISCARD = DiscardIterator()
+
+
+def _samplers(n: int) -> int:
+    """More samples take longer to rank, and fewer let more items through."""
+    return min(8 * math.isqrt(n) // _SAMPLER.threads + 1, _MOST_SAMPLERS)
+
+
+def _capacity(n: int, k: int) -> int:
+    """Room for all the items that can plausibly reach the cut-off. See `sample_cut_off`."""
+    stretch = divide_up(n, _samplers(n) * _SAMPLER.threads) or 1
+    place = (k / stretch + 6 * math.sqrt(k / stretch) + 8) * 33 / 32
+    return min(int((place + 8 * math.sqrt(place) + 24) * stretch), n)
+
+
+class _TopK(Algorithm):
+    _name = "top_k"
+    _arguments = ("d_in", "d_out", "d_out_indices", "d_num_selected_out")
+    _counts = ("num_items", "k")
+
+    @staticmethod
+    def _plan(code: Builder, largest: bool, wide_indices: bool, large_k: bool) -> Plan:
+        setting = tuning.SETTINGS["top_k"]
+        source = code.input("d_in", "num_items", cache=setting.loads)
+        ranking = _sorting.ranking(code, "d_in", source.type, largest, True)
+        outputs = (
+            f"{code.output('d_out', source.type, 'k').text}, {code.output('d_out_indices', INT64, 'k').text}"
+        )
+        count = code.output("d_num_selected_out", INT64, least=1).text
+        if code.on_host:
+            return code.host_plan(
+                "top_k", f"host::top_k<{ranking}>({source.text}, {outputs}, {count}, n, k)", ["k"]
+            )
+
+        ranked = f"Ranked<{ranking}::Bits, {'u64' if wide_indices else 'u32'}>"
+        ranked_bytes = 16 if wide_indices or source.type.size == 8 else 8
+        shape = tuning.streaming("top_k", source.widest)
+        last_sort = Shape(shape.threads, 1, 9 if ranked_bytes == 8 else 5, 1)
+        state, listed = f"(gpu::TopKState<{ranked}>*)state", f"({ranked}*)list"
+        writer = f"gpu::winner_writer({source.text}, {outputs})"
+        words = ["k", "state", "list", "capacity"]
+
+        body = (
+            f"gpu::sample_cut_off<{_SAMPLER.threads}, {ranking}>({source.text}, n, k, {state}, {listed}, key)"
+        )
+        sample = code.kernel("sample", "top_k", body, [*words, "key"], _SAMPLER)
+        body = f"gpu::list_best<{shape}, {last_sort}, {ranking}>({source.text}, {writer}, {count}, n, k, {state}, {listed}, capacity)"
+        list_best = code.kernel("list_best", "top_k", body, words, shape, overlapped=True)
+        sorter = None
+        if large_k:
+            items, found = f"Pointer<{ranked}>{{list}}", f"i64(({state})->listed)"
+            sorter = MergeSorter(
+                code, items, items, "RankedLess()", (ranked, ranked_bytes), count=found, extra=words
+            )
+            body = f"gpu::write_winners<{shape.threads}>({writer}, {listed}, least<i64>(k, {found}))"
+            write = code.kernel("write", "top_k", body, words, shape, overlapped=True)
+        resident = code.target.multiprocessors * setting.grid
+
+        def pieces(call: Call, n: int, k: int) -> list[int]:
+            """The samples lie where the list will."""
+            capacity = _capacity(n, k)
+            room = max(capacity, _samplers(n) * _SAMPLER.threads)
+            return layout(_STATE_BYTES, ranked_bytes * room, sorter.scratch(call, capacity) if sorter else 0)
+
+        def launch(call: Call, n: int, k: int) -> None:
+            state, listed, spare, _ = (call.scratch + offset for offset in pieces(call, n, k))
+            capacity = _capacity(n, k)
+            values = (k, state, listed, capacity)
+            call.launch(sample, _samplers(n), n, *values, GATE_KEY)
+            call.launch(list_best, min(divide_up(n, shape.tile), resident) or 1, n, *values)
+            if sorter and k > last_sort.tile:
+                sorter.sort(call, capacity, spare, *values)
+                call.launch(write, divide_up(k, shape.threads), n, *values)
+
+        return Plan(launch, lambda call, n, k: pieces(call, n, k)[-1])
+
+
+def top_k_into(
+    *,
+    d_in: Any,
+    d_out: Any,
+    d_out_indices: Any = None,
+    k: int,
+    num_items: Any,
+    largest: bool = True,
+    d_num_selected_out: Any = None,
+    stream: Any = None,
+) -> None:
+    """Write the k largest or smallest items, best first, and their indices. Equal items keep their order.
+
+    NaN is larger than any number. Where `num_items` is an array there may turn out to be fewer than k
+    items, and `d_num_selected_out` gets the number written.
+    """
+    run_top_k(d_in, d_out, d_out_indices, d_num_selected_out, num_items, k, largest, stream)
+
+
+def run_top_k(
+    source: Any,
+    values: Any,
+    indices: Any,
+    count: Any,
+    n: Any,
+    k: int,
+    largest: bool,
+    stream: Any,
+    storage: Any = OWN_STORAGE,
+) -> int:
+    if not isinstance(k, numbers.Integral):
+        raise TypeError(f"k must be an integer, not {type(k).__name__}")
+    known = isinstance(n, numbers.Integral)
+    if known and k > n >= 0:
+        raise ValueError(f"k is {k}, but there are only {n} items")
+    outputs = (_DISCARD if output is None else output for output in (values, indices, count))
+    algorithm = _TopK._shared(bool(largest), not (known and n < 2**32 - 1), bool(k > _SMALL_K))
+    return algorithm._run((source, *outputs), (n, k), stream, storage)

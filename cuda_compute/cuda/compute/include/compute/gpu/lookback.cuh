@@ -1,0 +1,86 @@
+// The combined value of all earlier tiles, found in a single pass and in a fixed order.
+//
+// This is decoupled look-back (Merrill and Garland, 2016) on two levels. Tiles form groups of 32. Every
+// tile publishes its total. The last tile of a group publishes the group's total, and later the prefix
+// through that group. A tile then reads, at once, the totals before it in its own group and the last 32
+// groups. It combines the first by a fixed tree, and the second one by one from the latest known prefix.
+// That is the same sequence of operations whichever prefix it finds, so floats give the same bits on
+// every run. A window of 1,024 tiles is also more than a GPU has in flight: nobody walks further back.
+//
+// Each 32 bits of a value share a 64-bit word with their own flag, so a value of any size needs no fence.
+// The words must be zero at launch. A tile waits only for earlier tiles, which have already started.
+#pragma once
+#include "keel/collective.cuh"
+
+#ifndef KEEL_LOOKBACK_PAUSE
+#define KEEL_LOOKBACK_PAUSE 40
+#endif
+
+namespace keel::gpu {
+
+template <class T> struct LookBack {
+  static constexpr int WORDS = Pieces<T>::COUNT;
+  enum Flag : u32 { EMPTY, TOTAL, PREFIX };
+
+  u64* tiles;  // A slot for each block of the grid, then one for each group.
+
+  static KEEL_INLINE void publish(u64* slot, const T& value, Flag flag) {
+    auto pieces = Pieces<T>::of(value);
+    KEEL_UNROLL
+    for (int k = 0; k < WORDS; k++) atomic_store(slot + k, u64(flag) << 32 | pieces.piece[k]);
+  }
+
+  // A slot that is only partly written reads as empty.
+  static KEEL_INLINE u32 peek(const u64* slot, T& value) {
+    u64 words[WORDS];
+    KEEL_UNROLL
+    for (int k = 0; k < WORDS; k++) words[k] = atomic_load(slot + k);
+    Pieces<T> pieces;
+    u32 flag = words[0] >> 32;
+    KEEL_UNROLL
+    for (int k = 0; k < WORDS; k++) {
+      pieces.piece[k] = u32(words[k]);
+      if (words[k] >> 32 != flag) flag = EMPTY;
+    }
+    value = pieces.value();
+    return flag;
+  }
+
+  // One whole warp calls this with the block's total. Every lane gets the result; block 0 has none.
+  template <class Op> KEEL_INLINE T before(const T& total, Op op) const {
+    if (block_count() == 1) return total;
+    int lane = lane_index(), place = block_index() % 32, group = block_index() / 32;
+    u64* own_tiles = tiles + i64(group) * 32 * WORDS;
+    u64* own_group = tiles + (i64(divide_up(block_count(), 32u)) * 32 + group) * WORDS;
+    const u64* watched_group = own_group - (lane + 1) * WORDS;
+    bool closes_group = place == 31 && lane == 0;
+    if (lane == 0) publish(own_tiles + place * WORDS, total, TOTAL);
+
+    T of_tile = total, of_group = total;
+    u32 tile_flag = lane < place ? EMPTY : TOTAL, group_flag = EMPTY;
+    while (true) {
+      if (tile_flag == EMPTY) tile_flag = peek(own_tiles + lane * WORDS, of_tile);
+      if (lane < group && group_flag != PREFIX) group_flag = peek(watched_group, of_group);
+      if (!ballot(tile_flag == EMPTY)) break;
+      pause(KEEL_LOOKBACK_PAUSE);
+    }
+    T through_tile = warp_scan(of_tile, op, place + 1);
+    T within = shuffle(through_tile, place - 1), group_total = shuffle(through_tile, 31);
+    if (closes_group) publish(own_group, group_total, group ? TOTAL : PREFIX);
+    if (group == 0) return within;
+
+    int nearest;  // The lane that watches the latest group whose prefix is known.
+    while (true) {
+      nearest = lowest_one(ballot(group_flag == PREFIX));
+      if (nearest >= 0 && !ballot(lane < nearest && group_flag == EMPTY)) break;
+      pause(KEEL_LOOKBACK_PAUSE);
+      if (lane < group && group_flag != PREFIX) group_flag = peek(watched_group, of_group);
+    }
+    T prefix = shuffle(of_group, nearest);
+    while (nearest--) prefix = op(prefix, shuffle(of_group, nearest));
+    if (closes_group) publish(own_group, op(prefix, group_total), PREFIX);
+    return place ? op(prefix, within) : prefix;
+  }
+};
+
+}  // namespace keel::gpu

@@ -1,0 +1,260 @@
+// Radix sort, least significant byte first, after Onesweep (Adinets and Merrill, 2022).
+//
+// One kernel counts every digit of every key. Then each digit takes one kernel: a block orders its tile by
+// that digit in shared memory, learns by look-back how many keys of each digit precede it, and writes each
+// digit's keys as one run. Traffic: one read, and then a read and a write for each digit.
+//
+// Ordering the tile is the costly step. The usual way finds the lanes that share a digit with eight
+// ballots. Here a key takes its place with a single shared-memory atomic. That is stable only if lanes
+// that collide are served in lane order, which hardware does but does not promise. So the block checks
+// the order as it writes, and if it is wrong does the tile again with ballots; the second attempt writes
+// the same places. Ballots also serve where one digit is common, since atomics would then queue.
+#pragma once
+#include "compute/gpu/tile.cuh"
+#include "compute/order.cuh"
+
+namespace keel::gpu {
+
+constexpr int RADIX = 256;
+
+// ---- Counting
+
+// `starts` becomes, for each pass and digit, the position of the first key with that digit. It and
+// `finished` must be zero at launch. Each counter has COPIES copies, to spread lanes over the banks.
+template <class S, class Ranking, int COPIES, class In>
+KEEL_INLINE void count_digits(In in, i64 n, int begin_bit, int bits, u64* starts, u32* finished) {
+  constexpr int PASSES = Ranking::BITS / 8;
+  using Bits = Choose<PASSES <= 4, u32, u64>;
+  auto& counts = dynamic_shared<u32[PASSES * RADIX][COPIES]>();
+  for (int k = thread_index(); k < PASSES * RADIX * COPIES; k += S::THREADS) counts[0][k] = 0;
+  sync_block();
+  Bits mask = ~Bits(0) >> (8 * sizeof(Bits) - greatest(bits, 1)) >> (bits == 0);
+  for_each_item<S>(in, n, [&](const auto& key, i64) {
+    Bits rank = Ranking::of(key) >> begin_bit & mask;
+    KEEL_UNROLL
+    for (int pass = 0; pass < PASSES; pass++)
+      atomic_add(&counts[pass * RADIX + (rank >> 8 * pass & 255)][lane_index() % COPIES], 1u);
+  });
+  sync_block();
+  for (int k = thread_index(); k < PASSES * RADIX; k += S::THREADS) {
+    u32 count = 0;
+    KEEL_UNROLL
+    for (int copy = 0; copy < COPIES; copy++) count += counts[k][(copy + lane_index() / 2) % COPIES];
+    if (count) atomic_add(starts + k, u64(count));
+  }
+  sync_block();
+  bool last = false;
+  if (thread_index() == 0) fence(), last = atomic_add(finished, 1u) == block_count() - 1, fence();
+  if (!sync_block_any(last) || warp_index() >= PASSES) return;
+  u64* own = starts + warp_index() * RADIX + lane_index() * 8;
+  u64 values[8], sum = 0;
+  KEEL_UNROLL
+  for (int k = 0; k < 8; k++) sum += values[k] = atomic_load(own + k);
+  u64 before = warp_scan(sum, Sum()) - sum;
+  KEEL_UNROLL
+  for (int k = 0; k < 8; k++) own[k] = before, before += values[k];
+}
+
+// ---- Look-back, one thread a digit
+
+// A word is a 2-bit state and a 30-bit count. A pass leaves every word complete, and the next pass reads
+// that state as empty, so one clearing serves all passes.
+template <int WINDOW> struct DigitLookBack {
+  static constexpr u32 COUNT = (1u << 30) - 1, EMPTY = 0, TOTAL = 1, PREFIX = 2;
+  u32* word;
+  u32 phase;  // The code for empty: 0 and 2 in alternate passes.
+
+  KEEL_INLINE void publish(u32 count, u32 state) const { atomic_store(word, (state + phase) << 30 | count); }
+  KEEL_INLINE u32 state_of(u32 seen) const { return ((seen >> 30) - phase) & 3; }
+
+  KEEL_INLINE u32 before() const {
+    u32 sum = 0;
+    const u32* next = word - RADIX;
+    for (int left = block_index(); left > 0; left -= WINDOW, next -= WINDOW * RADIX) {
+      u32 seen[WINDOW];
+      KEEL_UNROLL
+      for (int k = 0; k < WINDOW; k++) seen[k] = k < left ? atomic_load(next - k * RADIX) : 0;
+      KEEL_UNROLL
+      for (int k = 0; k < WINDOW; k++) {  // Tile 0 publishes a prefix, so this ends before `left` does.
+        while (state_of(seen[k]) == EMPTY) pause(20), seen[k] = atomic_load(next - k * RADIX);
+        sum += seen[k] & COUNT;
+        if (state_of(seen[k]) == PREFIX) return sum;
+      }
+    }
+    return sum;
+  }
+};
+
+// ---- One pass
+
+// With DIRECT, the keys themselves are put in order in shared memory. That needs keys with no values,
+// that are equal only if identical, so that the check can be made on the keys. Otherwise `order` lists
+// (digit, place in the tile), and keys and values are gathered through it.
+template <class S, class Key, class Value, bool DIRECT> struct PassStorage {
+  i64 targets[RADIX];  // Where a digit's keys go, less their place in the ordered tile.
+  u32 cursors[S::WARPS][RADIX];
+  u32 order[DIRECT ? 2 : S::TILE];
+  union {
+    Key keys[S::TILE];
+    Value values[S::TILE];
+  };
+};
+
+// The lanes whose digit equals this lane's.
+KEEL_INLINE u32 same_digit(u32 digit) {
+  u32 peers = ~0u;
+  KEEL_UNROLL
+  for (int bit = 0; bit < 8; bit++) {
+    bool set = digit >> bit & 1;
+    peers &= ballot(set) ^ (set ? 0u : ~0u);
+  }
+  return peers;
+}
+
+// Sorts the portion of keys from `first` on, of fewer than 2^30. `starts` are the digits' positions at
+// the portion's start; its last tile leaves those of the next portion in `next_starts`.
+template <class S, class Ranking, bool DIRECT, int WINDOW, class KeysIn, class KeysOut, class ValuesIn, class ValuesOut>
+KEEL_INLINE void radix_pass(KeysIn keys_in, KeysOut keys_out, ValuesIn values_in, ValuesOut values_out, i64 n, i64 first,
+                            int shift, u32 mask, const u64* starts, u64* next_starts, u32* status, u32 phase) {
+  using Key = typename KeysIn::Value;
+  using Value = typename ValuesIn::Value;
+  using Bits = Choose<sizeof(Key) <= 4, u32, u64>;
+  using LookBack = DigitLookBack<WINDOW>;
+  constexpr int ITEMS = S::ROWS;
+  constexpr bool HAS_VALUES = !same<Value, Nothing>;
+  static_assert(S::V == 1 && S::THREADS >= RADIX && S::TILE <= 1 << 16);
+  auto& shared = dynamic_shared<PassStorage<S, Key, Value, DIRECT>>();
+  int thread = thread_index(), lane = lane_index(), own = S::first_item();
+  u32* cursors = shared.cursors[warp_index()];
+  i64 base = first + i64(block_index()) * S::TILE;
+  if (base >= n) return;
+  int count = least<i64>(n - base, S::TILE);
+  bool full = count == S::TILE;
+  auto digit_of = [&](Key key) { return u32(Ranking::of(key) >> shift) & mask; };
+
+  KEEL_NO_UNROLL
+  for (bool again = false;; again = true) {
+    // Count each warp's digits.
+    Key keys[ITEMS];
+    KEEL_UNROLL
+    for (int k = 0; k < ITEMS; k++)
+      if (own + 32 * k < count) keys[k] = keys_in.load(base + own + 32 * k);
+    KEEL_UNROLL
+    for (int k = 0; k < RADIX; k += 32) cursors[k + lane] = 0;
+    sync_warp();
+    KEEL_UNROLL
+    for (int k = 0; k < ITEMS; k++) {
+      if (own + 32 * k < count) atomic_add(cursors + digit_of(keys[k]), 1u);
+      if constexpr (!DIRECT) shared.keys[own + 32 * k] = keys[k];
+    }
+    sync_block();
+
+    // Turn the counts into each warp's first place for each digit.
+    LookBack look_back = {status + i64(block_index()) * RADIX + thread, phase};
+    u32 of_digit = 0, all;
+    if (thread < RADIX) {
+      KEEL_UNROLL
+      for (int warp = 0; warp < S::WARPS; warp++) of_digit += shared.cursors[warp][thread];
+      if (!again) look_back.publish(of_digit, block_index() ? LookBack::TOTAL : LookBack::PREFIX);
+    }
+    // Two counts ride above the sum: of digits that are common, and of digits that fill the tile.
+    u32 marked = of_digit | u32(of_digit > S::TILE / 4) << 20 | u32(of_digit == u32(count)) << 24;
+    u32 digit_start = block_sum_before<S::THREADS>(marked, all) & 0xfffff;
+    bool uniform = all >> 24, use_ballots = all >> 20 || again || !full;
+    if (thread < RADIX) {
+      u32 place = digit_start;
+      KEEL_UNROLL
+      for (int warp = 0; warp < S::WARPS; warp++) {
+        u32 of_warp = shared.cursors[warp][thread];
+        shared.cursors[warp][thread] = place;
+        place += of_warp;
+      }
+    }
+    sync_block();
+
+    // Order the tile.
+    auto settle = [&](int k, u32 digit, u32 place) {
+      if constexpr (DIRECT) shared.keys[place] = keys[k];
+      else shared.order[place] = digit << 16 | (own + 32 * k);
+    };
+    if (uniform) {
+      KEEL_UNROLL
+      for (int k = 0; k < ITEMS; k++) settle(k, digit_of(keys[k]), own + 32 * k);
+    } else if (use_ballots) {
+      KEEL_UNROLL
+      for (int k = 0; k < ITEMS; k++) {
+        bool exists = own + 32 * k < count;
+        u32 digit = digit_of(keys[k]), peers = same_digit(digit), place = cursors[digit];
+        if (!full) peers &= ballot(exists);
+        sync_warp();
+        place += count_ones(peers & lanes_below());
+        if (peers >> lane == 1) cursors[digit] = place + 1;
+        if (exists) settle(k, digit, place);
+        sync_warp();
+      }
+    } else {
+      constexpr int BATCH = ITEMS % 8 == 0 ? 8 : ITEMS % 4 == 0 ? 4 : ITEMS % 2 == 0 ? 2 : 1;
+      KEEL_UNROLL
+      for (int k = 0; k < ITEMS; k += BATCH) {
+        u32 places[BATCH];
+        KEEL_UNROLL
+        for (int j = 0; j < BATCH; j++) {
+          places[j] = atomic_add(cursors + digit_of(keys[k + j]), 1u);
+          if (!KEEL_GPU) sync_warp();  // Fibers do not advance in step, and would always fail the check.
+        }
+        KEEL_UNROLL
+        for (int j = 0; j < BATCH; j++) settle(k + j, digit_of(keys[k + j]), places[j]);
+      }
+    }
+
+    Value values[ITEMS];
+    if constexpr (HAS_VALUES) {
+      KEEL_UNROLL
+      for (int k = 0; k < ITEMS; k++)
+        if (own + 32 * k < count) values[k] = values_in.load(base + own + 32 * k);
+    }
+    if (thread < RADIX && !again) {
+      i64 start = starts[thread];
+      u32 before = look_back.before();
+      if (block_index()) look_back.publish(before + of_digit, LookBack::PREFIX);
+      shared.targets[thread] = start + before - digit_start;
+      if (block_index() == block_count() - 1) next_starts[thread] = start + before + of_digit;
+    }
+    sync_block();
+
+    // Write, and check that each item belongs after the one before it.
+    bool disordered = false;
+    int unsorted_bits = 8 * sizeof(Bits) - 8 - shift;
+    KEEL_UNROLL
+    for (int k = 0; k < ITEMS; k++) {
+      int place = thread + k * S::THREADS, previous = k ? place - 1 : greatest(place - 1, 0);
+      if (place >= count) break;
+      if constexpr (DIRECT) {
+        Key key = shared.keys[place];
+        disordered |= Bits(Ranking::of(shared.keys[previous])) << unsorted_bits > Bits(Ranking::of(key)) << unsorted_bits;
+        keys_out.store(shared.targets[digit_of(key)] + place, key);
+      } else {
+        u32 entry = shared.order[place];
+        disordered |= shared.order[previous] > entry;
+        keys_out.store(shared.targets[entry >> 16] + place, shared.keys[entry & 0xffff]);
+      }
+    }
+    if (sync_block_any(disordered) && !use_ballots) continue;
+
+    if constexpr (HAS_VALUES) {
+      KEEL_UNROLL
+      for (int k = 0; k < ITEMS; k++) shared.values[own + 32 * k] = values[k];
+      sync_block();
+      KEEL_UNROLL
+      for (int k = 0; k < ITEMS; k++) {
+        int place = thread + k * S::THREADS;
+        if (place >= count) break;
+        u32 entry = shared.order[place];
+        values_out.store(shared.targets[entry >> 16] + place, shared.values[entry & 0xffff]);
+      }
+    }
+    return;
+  }
+}
+
+}  // namespace keel::gpu

@@ -1,0 +1,51 @@
+// The shape of a block's work, and how rows of it are fetched.
+#pragma once
+#include "compute/iterators.cuh"
+#include "keel/collective.cuh"
+
+namespace keel::gpu {
+
+// Each thread takes ROWS vectors of V consecutive items. A row is one vector from each lane of a warp,
+// so every access is coalesced.
+template <int THREADS_, int V_, int ROWS_> struct Shape {
+  static constexpr int THREADS = THREADS_, V = V_, ROWS = ROWS_;
+  static constexpr int WARPS = THREADS / 32, ROW = 32 * V, WARP_ITEMS = ROWS * ROW, TILE = WARPS * WARP_ITEMS;
+
+  // The calling thread's first item, where each warp takes consecutive rows of the tile.
+  static KEEL_INLINE int first_item() { return warp_index() * WARP_ITEMS + lane_index() * V; }
+};
+
+// Starts the loads of ROWS vectors, `stride` items apart.
+template <class In, int V, int ROWS> struct Rows {
+  decltype(fetch<V, true>(declared<In>(), 0)) rows[ROWS];
+
+  KEEL_INLINE Rows(const In& in, i64 first, int stride) {
+    if (aligned<V>(in)) {
+      KEEL_UNROLL
+      for (int row = 0; row < ROWS; row++) rows[row] = fetch<V, true>(in, first + row * stride);
+    } else {
+      KEEL_UNROLL
+      for (int row = 0; row < ROWS; row++) rows[row] = fetch<V, false>(in, first + row * stride);
+    }
+  }
+
+  KEEL_INLINE typename In::Value at(const In& in, int row, int j) const { return item(in, rows[row], j); }
+};
+
+// Calls visit(item, index) for every item, with whole tiles dealt out to the blocks in turn.
+template <class S, class In, class Visit> KEEL_INLINE void for_each_item(const In& in, i64 n, Visit visit) {
+  i64 base = i64(block_index()) * S::TILE;
+  for (; base + S::TILE <= n; base += i64(block_count()) * S::TILE) {
+    i64 first = base + thread_index() * S::V;
+    Rows<In, S::V, S::ROWS> rows(in, first, S::THREADS * S::V);
+    KEEL_UNROLL
+    for (int row = 0; row < S::ROWS; row++) {
+      KEEL_UNROLL
+      for (int j = 0; j < S::V; j++) visit(rows.at(in, row, j), first + row * S::THREADS * S::V + j);
+    }
+  }
+  KEEL_NO_UNROLL
+  for (i64 i = base + thread_index(); i < n; i += S::THREADS) visit(in.load(i), i);
+}
+
+}  // namespace keel::gpu

@@ -1,0 +1,74 @@
+// Merge, merge sort and segmented sort on the host. The merge path cuts every merge into equal chunks.
+#pragma once
+#include "compute/host/segments.h"
+#include "compute/order.cuh"
+
+namespace keel::host {
+
+// Writes items `begin` to `end` of a merge to the output, from `first` on.
+template <class Inputs, class Out> void merge_piece(Inputs inputs, i64 begin, i64 end, Out out, i64 first) {
+  i64 a = begin ? inputs.split(begin) : 0, b = begin - a, last = first + end - begin;
+  for (; first < last && a < inputs.a_count && b < inputs.b_count; first++) {
+    auto from_a = inputs.a.load(a), from_b = inputs.b.load(b);
+    bool take_b = inputs.less(from_b, from_a);
+    out.store(first, take_b ? from_b : from_a);
+    b += take_b, a += !take_b;
+  }
+  for (; first < last; first++) out.store(first, a < inputs.a_count ? inputs.a.load(a++) : inputs.b.load(b++));
+}
+
+template <class Inputs, class Out> Failure merge(Inputs inputs, Out out) {
+  for_each_chunk(inputs.a_count + inputs.b_count, [&](i64 begin, i64 end) { merge_piece(inputs, begin, end, out, begin); });
+  return nullptr;
+}
+
+constexpr i64 SHORT_RUN = 8;
+
+template <class In, class T, class Less> void insertion_sort(const In& in, i64 first, i64 count, T* sorted, Less less) {
+  for (i64 i = 0; i < count; i++) {
+    T x = in.load(first + i);
+    i64 place = i;
+    for (; place > 0 && less(x, sorted[place - 1]); place--) sorted[place] = sorted[place - 1];
+    sorted[place] = x;
+  }
+}
+
+// The output may be the input.
+template <class In, class Out, class Less> Failure merge_sort(In in, Out out, Less less, i64 n) {
+  using T = typename In::Value;
+  if (n <= 4 * SHORT_RUN) {
+    T sorted[4 * SHORT_RUN];
+    insertion_sort(in, 0, n, sorted, less);
+    return transform(Pointer<T>{sorted}, out, n);
+  }
+  Buffer<T> buffer(2 * n);
+  if (!buffer) return NO_MEMORY;
+  Pointer<T> sides[] = {{buffer.data}, {buffer.data + n}};
+  // Does one pass over [begin, end). Runs of `width` items are on side `side`.
+  auto pass = [&](int side, i64 width, i64 begin, i64 end) {
+    for (i64 i = begin; i < end; i += 2 * width) {
+      i64 first = i & -(2 * width);
+      auto inputs = neighbouring_runs(sides[side], first, width, n, less);
+      merge_piece(inputs, i - first, least(i + 2 * width, end) - first, sides[!side], i);
+    }
+  };
+  int side = 0;
+  i64 width = SHORT_RUN;
+  for (; width < least(n, CHUNK); width *= 2) side = !side;
+  for_each_chunk(n, [&, last = width](i64 begin, i64 end) {  // The early passes stay in one core's cache.
+    for (i64 i = begin; i < end; i += SHORT_RUN) insertion_sort(in, i, least(SHORT_RUN, end - i), buffer.data + i, less);
+    int own_side = 0;
+    for (i64 run = SHORT_RUN; run < last; run *= 2, own_side = !own_side) pass(own_side, run, begin, end);
+  });
+  for (; width < n; width *= 2, side = !side) for_each_chunk(n, [&](i64 begin, i64 end) { pass(side, width, begin, end); });
+  return transform(sides[side], out, n);
+}
+
+template <class In, class Out, class Less, class Offsets>
+Failure segmented_sort(In in, Out out, Less less, Offsets offsets, i64 segments, i64 n) {
+  return for_each_segment(offsets, segments, n, [&](i64, Segment segment) {
+    return merge_sort(shifted(in, segment.begin), shifted(out, segment.begin), less, segment.length);
+  });
+}
+
+}  // namespace keel::host

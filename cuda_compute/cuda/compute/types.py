@@ -1,0 +1,86 @@
+"""Descriptions of item types. Wherever one is taken, a NumPy dtype serves as well."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+class TypeDescriptor:
+    """A dtype, with its size and alignment in bytes."""
+
+    def __init__(self, dtype: np.dtype[Any] | str, name: str | None = None) -> None:
+        self._given, self._name = dtype, name
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        if isinstance(self._given, str) and self._given == "bfloat16":
+            import ml_dtypes
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self._given)
+
+    @property
+    def name(self) -> str:
+        return self._name or self.dtype.name
+
+    @property
+    def size(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def alignment(self) -> int:
+        return self.dtype.alignment
+
+    @property
+    def fields(self) -> dict[str, TypeDescriptor]:
+        """A record's fields, in order. Empty for a number."""
+        return {name: TypeDescriptor(self.dtype[name]) for name in self.dtype.names or ()}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TypeDescriptor) and self.dtype == other.dtype
+
+    def __hash__(self) -> int:
+        return hash(self.dtype)
+
+    def __repr__(self) -> str:
+        return f"TypeDescriptor({self._name or self._given})"
+
+
+def from_numpy_dtype(dtype: Any) -> TypeDescriptor:
+    """The descriptor of a dtype. A structured dtype keeps its own layout."""
+    return TypeDescriptor(_as_dtype(dtype))
+
+
+def struct(fields: Mapping[str, Any], name: str = "AnonymousStruct") -> TypeDescriptor:
+    """A record with these fields, laid out as C lays out a struct."""
+    return TypeDescriptor(
+        np.dtype([(key, _as_dtype(kind)) for key, kind in fields.items()], align=True), name
+    )
+
+
+def _as_dtype(kind: Any) -> np.dtype[Any]:
+    """Takes a descriptor, a gpu_struct, or whatever np.dtype does."""
+    own = getattr(kind, "dtype", None)
+    dtype = own if isinstance(own, np.dtype) else np.dtype(kind)
+    if kind is None or dtype.hasobject or dtype.kind in "SUMm":
+        raise TypeError(f"{kind!r} is not a type of number or record")
+    return dtype
+
+
+boolean = TypeDescriptor("bool")
+int8 = TypeDescriptor("int8")
+int16 = TypeDescriptor("int16")
+int32 = TypeDescriptor("int32")
+int64 = TypeDescriptor("int64")
+uint8 = TypeDescriptor("uint8")
+uint16 = TypeDescriptor("uint16")
+uint32 = TypeDescriptor("uint32")
+uint64 = TypeDescriptor("uint64")
+float16 = TypeDescriptor("float16")
+bfloat16 = TypeDescriptor("bfloat16")
+float32 = TypeDescriptor("float32")
+float64 = TypeDescriptor("float64")

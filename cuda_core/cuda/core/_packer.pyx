@@ -1,0 +1,220 @@
+"""Flattens a call's arguments into a key and parameter words. See `cuda.core.dispatch`."""
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.complex cimport PyComplex_ImagAsDouble, PyComplex_RealAsDouble
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.object cimport PyObject
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.string cimport memcpy, memset
+
+from cuda.core._array_info cimport ArrayInfo, read_array
+from cuda.core._call cimport MAX_ARRAYS, MAX_PRODUCERS, MAX_WORDS, NO_DEVICE, Call, Span
+from cuda.core._driver cimport CU_STREAM_LEGACY, CUstream
+
+import numpy
+
+from cuda.core._call import place_name
+
+# The key lists the arguments in prefix order, and then the device. Each starts with a tag: a kind in its
+# low four bits, and above them the details that `describe` decodes.
+cpdef enum Kind:
+    NONE, BOOL, INT, UINT, FLOAT, COMPLEX, SCALAR, ARRAY, SEQUENCE, GROUP, CYCLE
+
+cdef enum:
+    MAX_DEPTH = 64
+    MAX_KEY = 8192
+
+cdef object numpy_scalar = numpy.generic
+
+
+cdef struct Walk:
+    int argument
+    int device_argument  # the first that holds an array
+    int depth
+    PyObject* groups[MAX_DEPTH]  # those being walked, outermost first
+
+
+@cython.final
+cdef class Packer:
+    """Packs one value for each of `names`, which errors use.
+
+    Numbers, None, arrays, tuples and lists are understood. For any other class, `expanders[cls]` is None if
+    it is an array or a NumPy scalar, and otherwise a function that returns (key, *members) for an instance.
+    A key of None says that the instance stands for its one member.
+    Where an argument is named in `by_value`, a host array of one item stands for that item.
+    """
+
+    cdef tuple names
+    cdef object expanders
+    cdef uint64_t by_value
+
+    def __init__(self, names, expanders, by_value=()):
+        self.names, self.expanders = tuple(names), expanders
+        self.by_value = sum([1 << self.names.index(name) for name in by_value])
+
+    def __call__(self, *values):
+        cdef Call call = Call.__new__(Call)
+        cdef list key = []
+        cdef Walk walk
+        if len(values) != len(self.names):
+            raise TypeError(f"Expected {len(self.names)} arguments, got {len(values)}")
+        call.device, call.arrays = NO_DEVICE, []
+        walk.argument = walk.depth = 0
+        for value in values:
+            self.add(call, key, value, &walk)
+            walk.argument += 1
+        key.append(call.device)
+        call.key = tuple(key)
+        return call
+
+    cdef uint64_t* reserve(self, Call call, Py_ssize_t count, Walk* walk) except NULL:
+        if call.word_count + count > MAX_WORDS - 32:  # The rest is for a launch's own words.
+            raise ValueError(f"{self.names[walk.argument]} makes the arguments too large: pass an array instead")
+        call.word_count += count
+        return call.words + call.word_count - count
+
+    cdef int add(self, Call call, list key, object value, Walk* walk) except -1:
+        cdef int overflow
+        cdef uint64_t* words
+        kind = type(value)
+        if value is None:
+            key.append(<int>NONE)
+        elif kind is int:
+            words = self.reserve(call, 1, walk)
+            words[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
+            if overflow:
+                if not 0 < value < 1 << 64:
+                    raise OverflowError(f"{self.names[walk.argument]} holds {value}, which does not fit in 64 bits")
+                words[0] = value
+            key.append(<int>(UINT if overflow else INT))
+        elif kind is float:
+            (<double*>self.reserve(call, 1, walk))[0] = value
+            key.append(<int>FLOAT)
+        elif kind is bool:
+            self.reserve(call, 1, walk)[0] = value is True
+            key.append(<int>BOOL)
+        elif kind is complex:
+            words = self.reserve(call, 2, walk)
+            (<double*>words)[0], (<double*>words)[1] = PyComplex_RealAsDouble(value), PyComplex_ImagAsDouble(value)
+            key.append(<int>COMPLEX)
+        elif kind is tuple or kind is list:
+            self.add_members(call, key, value, None, walk)
+        else:
+            expander = self.expanders[kind]
+            if expander is not None:
+                self.add_members(call, key, value, expander, walk)
+            elif not self.add_array(call, key, value, walk):
+                self.add_other(call, key, value, walk)
+        return 0
+
+    cdef int add_members(self, Call call, list key, object value, object expander, Walk* walk) except -1:
+        cdef int level
+        cdef Py_ssize_t k
+        cdef bint grouped = expander is not None
+        for level in range(walk.depth):
+            if walk.groups[level] == <PyObject*>value:
+                key.append(<int>CYCLE)
+                return 0
+        if walk.depth == MAX_DEPTH or len(key) > MAX_KEY:
+            raise ValueError(f"{self.names[walk.argument]} is nested too deeply, or refers to too many objects")
+        cdef tuple parts = expander(value) if grouped else tuple(value)
+        if not grouped:
+            key.append(SEQUENCE | len(parts) << 4)
+        elif parts[0] is not None:
+            key.append(GROUP | (len(parts) - 1) << 4)
+            key.append(parts[0])
+        elif len(parts) != 2:
+            raise TypeError(f"A {type(value).__name__} must stand for exactly one value")
+        walk.groups[walk.depth] = <PyObject*>value
+        walk.depth += 1
+        for k in range(grouped, len(parts)):
+            self.add(call, key, parts[k], walk)
+        walk.depth -= 1
+        return 0
+
+    cdef int add_other(self, Call call, list key, object value, Walk* walk) except -1:
+        cdef Py_buffer view
+        if isinstance(value, numpy_scalar):
+            dtype = value.dtype
+            PyObject_GetBuffer(value if dtype.kind in "biufc" else value.tobytes(), &view, PyBUF_SIMPLE)
+            try:
+                return self.add_scalar(call, key, dtype, view.buf, view.len, walk)
+            finally:
+                PyBuffer_Release(&view)
+        for base in (int, float, complex, tuple, list):
+            if isinstance(value, base):
+                return self.add(call, key, base(value), walk)
+        raise TypeError(f"{self.names[walk.argument]} holds a {type(value).__name__}, which is not an array or a number")
+
+    cdef int add_scalar(self, Call call, list key, object dtype, const void* data, Py_ssize_t size, Walk* walk) except -1:
+        cdef uint64_t* words = self.reserve(call, (size + 7) // 8, walk)
+        memset(words, 0, (size + 7) // 8 * 8)
+        memcpy(words, data, size)
+        key.append(<int>SCALAR)
+        key.append(dtype)
+        return 0
+
+    cdef bint add_array(self, Call call, list key, object value, Walk* walk) except -1:
+        """The words are the address, the shape and the byte strides."""
+        cdef ArrayInfo info
+        cdef Span span
+        cdef int axis, k
+        cdef int64_t reach
+        cdef uintptr_t odd_bits
+        dtype = read_array(value, &info)
+        if dtype is None:
+            return False
+        span.data = span.low = <uintptr_t>info.data
+        span.high, span.size, span.contiguous = span.low + info.itemsize, 1, True
+        odd_bits = span.data | info.itemsize | 8
+        for axis in range(info.ndim - 1, -1, -1):
+            if info.shape[axis] > 1:
+                span.contiguous &= info.strides[axis] == span.size * info.itemsize
+                odd_bits |= info.strides[axis]
+                reach = (info.shape[axis] - 1) * info.strides[axis]
+                span.low += min(reach, 0)
+                span.high += max(reach, 0)
+            span.size *= info.shape[axis]
+        if span.size == 0:
+            span.low, span.high, span.contiguous = 0, 0, True
+
+        if info.device_id < 0 and walk.depth == 0 and walk.argument < 64 and self.by_value >> walk.argument & 1:
+            if span.size != 1:
+                raise ValueError(f"{self.names[walk.argument]} must hold one value, not {span.size}")
+            self.add_scalar(call, key, dtype, info.data, info.itemsize, walk)
+            return True
+        if call.device == NO_DEVICE:
+            call.device, walk.device_argument = info.device_id, walk.argument
+        elif call.device != info.device_id:
+            raise ValueError(
+                f"{self.names[walk.argument]} has an array on {place_name(info.device_id)}, but "
+                f"{self.names[walk.device_argument]} has one on {place_name(call.device)}; copy one to the other's side"
+            )
+        if call.array_count == MAX_ARRAYS:
+            raise ValueError(f"{self.names[walk.argument]} brings the call to more than {MAX_ARRAYS} arrays")
+        call.spans[call.array_count] = span
+        call.array_count += 1
+        call.arrays.append(value)
+        if info.has_stream:
+            add_producer(call, info.stream if info.stream else <CUstream>CU_STREAM_LEGACY)
+
+        cdef uint64_t* words = self.reserve(call, 1 + 2 * info.ndim, walk)
+        words[0] = span.data
+        for axis in range(info.ndim):
+            words[1 + axis], words[1 + info.ndim + axis] = info.shape[axis], info.strides[axis]
+        key.append(<int>(ARRAY | span.contiguous << 4 | info.readonly << 5 | (odd_bits & -odd_bits) << 6 | info.ndim << 10))
+        key.append(dtype)
+        return True
+
+
+cdef int add_producer(Call call, CUstream stream) except -1:
+    cdef int k
+    for k in range(call.producer_count):
+        if call.producers[k] == stream:
+            return 0
+    if call.producer_count == MAX_PRODUCERS:
+        raise ValueError(f"The arrays come from more than {MAX_PRODUCERS} different streams")
+    call.producers[call.producer_count] = stream
+    call.producer_count += 1
+    return 0

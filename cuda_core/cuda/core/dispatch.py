@@ -1,0 +1,112 @@
+"""The host side of a just-in-time library's call, at close to the cost of the launch itself.
+
+A `Packer` flattens arguments into a `Call`: a hashable `key`, which holds all that generated code may
+depend on, and 64-bit words, which hold the rest. On a new key, `describe` says which word is what, and
+the library generates an `Entry` that takes those words. After that a call is a dictionary look-up:
+
+    call = packer(x, out, factor)
+    entry = entries.get(call.key) or generate(describe(call))
+    with call.start(stream):
+        call.launch(entry, grid)
+
+Host arrays work the same way, with host functions for entry points, and need no driver.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cuda.core._call import SCRATCH_ALIGNMENT, Call, Entry, Rules
+from cuda.core._packer import Kind, Packer
+
+__all__ = [
+    "SCRATCH_ALIGNMENT",
+    "Argument",
+    "ArrayArgument",
+    "Call",
+    "Cycle",
+    "Entry",
+    "Group",
+    "Packer",
+    "Rules",
+    "ScalarArgument",
+    "Sequence",
+    "describe",
+]
+
+
+class ScalarArgument(NamedTuple):
+    """Its bytes start at `word`. `is_python` tells a Python number from a NumPy scalar."""
+
+    word: int
+    dtype: np.dtype[Any]
+    is_python: bool
+
+
+class ArrayArgument(NamedTuple):
+    """Its address is at `word`, followed by its shape and its byte strides.
+
+    `number` counts the call's arrays. Every item lies at a multiple of `alignment`, which is at most 8.
+    """
+
+    word: int
+    number: int
+    dtype: np.dtype[Any]
+    ndim: int
+    is_contiguous: bool
+    is_readonly: bool
+    alignment: int
+
+
+class Sequence(NamedTuple):
+    """A tuple or a list."""
+
+    members: tuple[Argument, ...]
+
+
+class Group(NamedTuple):
+    """An object that an expander opened."""
+
+    key: Any
+    members: tuple[Argument, ...]
+
+
+class Cycle:
+    """An object met again inside itself."""
+
+
+Argument = ScalarArgument | ArrayArgument | Sequence | Group | Cycle | None
+
+_PYTHON_DTYPES = {Kind.BOOL: "?", Kind.INT: "i8", Kind.UINT: "u8", Kind.FLOAT: "f8", Kind.COMPLEX: "c16"}
+
+
+def describe(call: Call) -> tuple[Argument, ...]:
+    """One description for each argument that was packed."""
+    entries = list(reversed(call.key[:-1]))
+    words = arrays = 0
+
+    def take() -> Argument:
+        nonlocal words, arrays
+        details, kind = divmod(entries.pop(), 16)
+        word = words
+        if kind == Kind.ARRAY:
+            ndim = details >> 6
+            words, arrays = words + 1 + 2 * ndim, arrays + 1
+            flags = (bool(details & 1), bool(details & 2), details >> 2 & 15)
+            return ArrayArgument(word, arrays - 1, entries.pop(), ndim, *flags)
+        if kind == Kind.SCALAR or kind in _PYTHON_DTYPES:
+            dtype = entries.pop() if kind == Kind.SCALAR else np.dtype(_PYTHON_DTYPES[kind])
+            words += (dtype.itemsize + 7) // 8
+            return ScalarArgument(word, dtype, kind != Kind.SCALAR)
+        if kind == Kind.GROUP:
+            return Group(entries.pop(), tuple(take() for _ in range(details)))
+        if kind == Kind.SEQUENCE:
+            return Sequence(tuple(take() for _ in range(details)))
+        return Cycle() if kind == Kind.CYCLE else None
+
+    described = []
+    while entries:
+        described.append(take())
+    return tuple(described)

@@ -1,0 +1,1 @@
+"""Python syntax trees to typed IR, one specialisation of a function at a time."""

@@ -1,0 +1,145 @@
+"""The state of one function while it is lowered: its variables, and the paths through it.
+
+Each Python assignment makes a new IR variable, so a name can change type along a path. Where paths
+meet, a name that differs between them gets one more variable, of a type that holds them all.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from cuda.jit import _ir as ir
+from cuda.jit._captures import Unusable
+from cuda.jit._conversion import convert, join
+from cuda.jit._errors import CompileError, Rejected
+from cuda.jit._source import Source
+from cuda.jit._types import Static, Type
+
+if TYPE_CHECKING:
+    from cuda.jit._frontend.calls import Program
+
+Scope = dict[str, ir.Expr]
+
+
+class Path(NamedTuple):
+    """Where one path ends, and what each name means there."""
+
+    block: ir.Block
+    scope: Scope
+
+    def assign(self, target: ir.Var, value: ir.Expr) -> None:
+        """Adds an assignment to the end of the path, ahead of the jump that leaves it, if any."""
+        if value != target:
+            leaves = bool(self.block) and isinstance(self.block[-1], ir.Jump)
+            self.block.insert(len(self.block) - leaves, ir.Assign(target, convert(value, target.type)))
+
+
+class Exits(NamedTuple):
+    """The paths that leave one pass of a loop."""
+
+    breaks: list[Path]
+    continues: list[Path]
+
+
+class Builder:
+    def __init__(self, program: Program, source: Source | None) -> None:
+        self.program, self.source = program, source
+        self.block: ir.Block = []
+        self.scope: Scope = {}
+        self.reachable = True
+        self.captures: Scope = {}
+        self.variables: list[ir.Var] = []
+        self.loops: list[Exits] = []
+        self.returns: list[ir.Block] = []  # Each ends in a Return.
+        self._names = 0
+
+    def name(self, hint: str) -> str:
+        """A fresh C++ name. Only ASCII letters, digits and underscores survive from the user's name."""
+        self._names += 1
+        return f"v{self._names}_{identifier(hint)}".rstrip("_")
+
+    def variable(self, type_: Type, hint: str = "") -> ir.Var:
+        self.variables.append(ir.Var(type_, self.name(hint)))
+        return self.variables[-1]
+
+    def emit(self, statement: ir.Statement) -> None:
+        self.block.append(statement)
+
+    def keep(self, value: ir.Expr, hint: str = "") -> ir.Expr:
+        """Computes a value here and now, once."""
+        if isinstance(value.type, Static):
+            if not isinstance(value, ir.Const):
+                self.emit(ir.Assign(None, value))
+            return ir.Const(value.type, None)
+        variable = self.variable(value.type, hint)
+        self.emit(ir.Assign(variable, value))
+        return variable
+
+    def simple(self, value: ir.Expr) -> ir.Expr:
+        """The value in a form that is cheap to repeat."""
+        return value if isinstance(value, ir.Const | ir.Var) else self.keep(value)
+
+    @contextlib.contextmanager
+    def inside(self, block: ir.Block) -> Iterator[None]:
+        outer, self.block = self.block, block
+        try:
+            yield
+        finally:
+            self.block = outer
+
+    @contextlib.contextmanager
+    def located(self, node: ast.expr | ast.stmt) -> Iterator[None]:
+        try:
+            yield
+        except Rejected as rejection:
+            assert self.source
+            raise CompileError(str(rejection), (self.source.locate(node),)) from None
+
+    def path(self) -> Path:
+        return Path(self.block, dict(self.scope))
+
+    def merge(self, paths: list[Path]) -> None:
+        """Continues from the point where the paths meet."""
+        self.reachable = bool(paths)
+        self.scope = {}
+        for name in dict.fromkeys(name for path in paths for name in path.scope):
+            self.scope[name] = self._merge_name(name, paths)
+
+    def _merge_name(self, name: str, paths: list[Path]) -> ir.Expr:
+        values = [path.scope.get(name) or unassigned(name) for path in paths]
+        if all(value == values[0] for value in values):
+            return values[0]
+        if unusable := next(filter(is_unusable, values), None):
+            return unusable
+        try:
+            type_ = values[0].type
+            for value in values[1:]:
+                type_ = join(type_, value.type)
+        except Rejected as rejection:
+            return ir.static(Unusable(f"{name!r} has no single type here: {rejection}"))
+        merged = self.variable(type_, name)
+        for path, value in zip(paths, values, strict=True):
+            path.assign(merged, value)
+        return merged
+
+
+def unassigned(name: str) -> ir.Expr:
+    return ir.static(Unusable(f"{name!r} may not have been assigned here; give it a value on every path"))
+
+
+def is_unusable(value: ir.Expr) -> bool:
+    return isinstance(value.type, Static) and isinstance(value.type.value, Unusable)
+
+
+def usable(value: ir.Expr) -> ir.Expr:
+    if is_unusable(value):
+        raise Rejected(value.type.value.reason)  # type: ignore[attr-defined]
+    return value
+
+
+def identifier(text: str) -> str:
+    kept = "".join(c if c.isascii() and c.isalnum() else " " for c in text)
+    return "_".join(kept.split())[:40]

@@ -1,0 +1,100 @@
+"""Lowers statements."""
+
+from __future__ import annotations
+
+import ast
+import functools
+
+from cuda.jit import _ir as ir
+from cuda.jit._conversion import items
+from cuda.jit._errors import Rejected
+from cuda.jit._frontend import access, loops
+from cuda.jit._frontend.builder import Builder
+from cuda.jit._frontend.expressions import lower, lower_binary, lower_test, unsupported
+from cuda.jit._types import Static
+
+
+def lower_block(builder: Builder, nodes: list[ast.stmt]) -> None:
+    for node in nodes:
+        if not builder.reachable:
+            break
+        assert builder.source
+        builder.emit(ir.Line(builder.source.locate(node)))
+        with builder.located(node):
+            _lower(builder, node)
+
+
+def lower_return(builder: Builder, value: ir.Expr) -> None:
+    builder.emit(ir.Return(builder.simple(value)))
+    builder.returns.append(builder.block)
+    builder.reachable = False
+
+
+def _lower(builder: Builder, node: ast.stmt) -> None:
+    match node:
+        case ast.Pass() | ast.AnnAssign(value=None):
+            pass
+        case ast.Expr(value):
+            lower(builder, value)
+        case ast.Return(value):
+            lower_return(builder, lower(builder, value) if value else ir.static(None))
+        case ast.Assign(targets, value):
+            result = lower(builder, value)
+            for target in targets:
+                assign(builder, target, result)
+        case ast.AnnAssign(target, _, value) if value:
+            assign(builder, target, lower(builder, value))
+        case ast.AugAssign(ast.Subscript(whole, position), op, value):
+            array, index = lower(builder, whole), builder.simple(lower(builder, position))
+            old = access.subscript(builder, array, index)
+            access.store(builder, array, index, lower_binary(op, old, lower(builder, value)))
+        case ast.AugAssign(target, op, value):
+            assign(builder, target, lower_binary(op, lower(builder, target), lower(builder, value)))
+        case ast.If():
+            _lower_if(builder, node)
+        case ast.While(orelse=[_, *_]) | ast.For(orelse=[_, *_]):
+            raise Rejected("`else` after a loop is not supported in compiled code")
+        case ast.While():
+            loops.lower_while(builder, node, functools.partial(lower_block, builder, node.body))
+        case ast.For(target):
+            body = functools.partial(lower_block, builder, node.body)
+            loops.lower_for(builder, node, functools.partial(assign, builder, target), body)
+        case ast.Break() | ast.Continue():
+            loops.lower_jump(builder, type(node).__name__.lower())
+        case _:
+            raise unsupported(node)
+
+
+def assign(builder: Builder, target: ast.expr, value: ir.Expr) -> None:
+    match target:
+        case ast.Name(name):
+            builder.scope[name] = builder.keep(value, name)
+        case ast.Subscript(whole, index):
+            access.store(builder, lower(builder, whole), lower(builder, index), value)
+        case ast.Tuple(targets) | ast.List(targets):
+            values = items(builder.keep(value))
+            if len(values) != len(targets):
+                raise Rejected(f"cannot unpack {len(values)} values into {len(targets)} targets")
+            for part, part_value in zip(targets, values, strict=True):
+                assign(builder, part, part_value)
+        case ast.Attribute():
+            raise Rejected("attributes cannot be assigned in compiled code; build a new record instead")
+        case _:
+            raise unsupported(target)
+
+
+def _lower_if(builder: Builder, node: ast.If) -> None:
+    test = lower_test(builder, node.test)
+    if isinstance(test.type, Static):
+        lower_block(builder, node.body if test.type.value else node.orelse)
+        return
+    statement = ir.If(test, [], [])
+    builder.emit(statement)
+    before, paths = builder.scope, []
+    for block, body in ((statement.then, node.body), (statement.otherwise, node.orelse)):
+        builder.scope, builder.reachable = dict(before), True
+        with builder.inside(block):
+            lower_block(builder, body)
+            if builder.reachable:
+                paths.append(builder.path())
+    builder.merge(paths)

@@ -1,0 +1,94 @@
+"""`math`, and NumPy's functions of the same meaning. A float32 argument gives a float32 result.
+
+Where Python would raise, for the root of a negative number say, the result is NaN or an infinity.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+
+import numpy as np
+
+from cuda.jit import _arithmetic as arithmetic
+from cuda.jit import _ir as ir
+from cuda.jit._conversion import convert, number, promote
+from cuda.jit._frontend.builder import Builder
+from cuda.jit._intrinsics.builtins import to_int
+from cuda.jit._intrinsics.registry import lowers
+from cuda.jit._types import BOOL, FLOAT32
+
+_UNARY = (
+    *("acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt", "cos", "cosh", "erf", "erfc", "exp", "exp2"),
+    *("expm1", "fabs", "lgamma", "log10", "log1p", "log2", "sin", "sinh", "sqrt", "tan", "tanh"),
+)
+_BINARY = ("atan2", "copysign", "hypot", "nextafter", "pow")
+
+
+def c_function(name: str, builder: Builder, *args: ir.Expr) -> ir.Expr:
+    result = arithmetic.as_float(functools.reduce(promote, (number(arg, "biuf") for arg in args)))
+    suffix = "f" if arithmetic.working_type(result) == FLOAT32 else ""
+    return arithmetic.apply(result, f"KEEL_MATH({name}{suffix})", *args)
+
+
+def _twins(name: str) -> list[object]:
+    numpy_twin = getattr(np, name, None) if name != "pow" else None
+    return [twin for twin in (getattr(math, name, None), numpy_twin) if twin]
+
+
+def _register(name: str, arity: int, *callables: object) -> None:
+    if arity == 1:
+        lowers(*callables)(lambda builder, x, /: c_function(name, builder, x))
+    elif arity == 2:
+        lowers(*callables)(lambda builder, x, y, /: c_function(name, builder, x, y))
+    else:
+        lowers(*callables)(lambda builder, x, y, z, /: c_function(name, builder, x, y, z))
+
+
+for _name in _UNARY:
+    _register(_name, 1, *_twins(_name))
+for _name in _BINARY:
+    _register(_name, 2, *_twins(_name))
+for _name in ("ceil", "floor", "rint", "trunc", "log"):
+    _register(_name, 1, getattr(np, _name))
+_register("tgamma", 1, math.gamma)
+_register("fmod", 2, math.fmod)
+_register("fma", 3, *_twins("fma"))
+
+
+@lowers(math.log)
+def _log(builder: Builder, x: ir.Expr, base: ir.Expr | None = None, /) -> ir.Expr:
+    natural = c_function("log", builder, x)
+    return arithmetic.binary(operator.truediv, natural, c_function("log", builder, base)) if base else natural
+
+
+@lowers(np.fmod)
+def _fmod(builder: Builder, x: ir.Expr, y: ir.Expr, /) -> ir.Expr:
+    result = arithmetic.widened(promote(number(x, "biuf"), number(y, "biuf")))
+    return arithmetic.apply(result, "keel::py::truncated_remainder", x, y)
+
+
+def _rounding(name: str, builder: Builder, x: ir.Expr, /) -> ir.Expr:
+    """Gives an integer, as in Python."""
+    return to_int(builder, c_function(name, builder, x) if number(x, "biuf").kind == "f" else x)
+
+
+def _predicate(name: str, builder: Builder, x: ir.Expr, /) -> ir.Expr:
+    working = arithmetic.working_type(arithmetic.as_float(number(x, "biuf")))
+    return ir.Apply(BOOL, f"keel::py::{name}", (convert(x, working),))
+
+
+def _scaled(factor: float, builder: Builder, x: ir.Expr, /) -> ir.Expr:
+    return arithmetic.binary(operator.mul, x, ir.static(factor))
+
+
+lowers(math.ceil)(functools.partial(_rounding, "ceil"))
+lowers(math.floor)(functools.partial(_rounding, "floor"))
+lowers(math.trunc)(functools.partial(_rounding, "trunc"))
+lowers(round)(functools.partial(_rounding, "rint"))
+lowers(math.isnan, np.isnan)(functools.partial(_predicate, "is_nan"))
+lowers(math.isinf, np.isinf)(functools.partial(_predicate, "is_infinite"))
+lowers(math.isfinite, np.isfinite)(functools.partial(_predicate, "is_finite"))
+lowers(math.degrees, np.degrees)(functools.partial(_scaled, 180 / math.pi))
+lowers(math.radians, np.radians)(functools.partial(_scaled, math.pi / 180))

@@ -1,0 +1,72 @@
+"""For libraries that splice Python functions into C++ of their own, as cuda.compute does.
+
+Pack a call's arguments with `packer`. For each new key, make a `Unit`, turn the described arguments into
+C++ with its `value` and `functor`, add entry points that use them, then `compile` and `load` it. If that
+raises `Respecialise`, a capture was needed at compile time: pack the arguments again and start over.
+
+A class takes part by defining `__keel_expand__(self)`, which returns a hashable key and then its members.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cuda.core.dispatch import Argument, Packer
+from cuda.jit import _types
+from cuda.jit._captures import EXPANDERS
+from cuda.jit._errors import Rejected, Respecialise
+from cuda.jit._target import Target
+from cuda.jit._types import Record, Scalar, Tuple, Type
+
+if TYPE_CHECKING:
+    from cuda.jit._unit import Code, Unit
+
+__all__ = [
+    "Code",
+    "Record",
+    "Respecialise",
+    "Scalar",
+    "Target",
+    "Tuple",
+    "Type",
+    "Unit",
+    "first_annotation",
+    "packer",
+    "type_of",
+]
+
+
+def packer(names: Iterable[str], by_value: Iterable[str] = ()) -> Packer:
+    """A Packer that also takes functions, with their captures."""
+    return Packer(names, EXPANDERS, by_value)
+
+
+def type_of(dtype: Any) -> Type:
+    """The compiled type of a dtype."""
+    try:
+        return _types.from_dtype(np.dtype(dtype))
+    except Rejected as rejection:
+        raise TypeError(str(rejection)) from None
+
+
+def first_annotation(callee: Argument) -> Type | None:
+    """The type that a packed function's first parameter is annotated with, if it is a NumPy or record type."""
+    from cuda.jit._arguments import unpack
+    from cuda.jit._frontend.calls import annotation
+
+    closure = unpack(callee).type
+    if not isinstance(closure, _types.Closure):
+        return None
+    parameters = closure.recipe.source.code.co_varnames
+    return annotation(closure, parameters[0]) if parameters else None
+
+
+def __getattr__(name: str) -> object:
+    if name not in ("Code", "Unit"):  # The compiler is loaded at the first compilation, not at import.
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from cuda.jit import _unit
+
+    return getattr(_unit, name)
