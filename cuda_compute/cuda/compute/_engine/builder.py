@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -156,7 +157,7 @@ class Builder:
     ) -> Entry:
         self.unit.include(f"compute/gpu/{header}.cuh")
         return self.unit.kernel(
-            name,
+            f"keel_{name}",
             f"i64 n = item_count(limit, {self._count});\n  {body}",
             ["limit", *extra],
             threads=shape.threads,
@@ -168,7 +169,7 @@ class Builder:
     def host_function(self, name: str, header: str, expression: str, extra: Sequence[str] = ()) -> Entry:
         self.unit.include(f"compute/host/{header}.h")
         body = f"i64 n = item_count(limit, {self._count});\n  return {expression}"
-        return self.unit.host_function(name, body, ["limit", *extra])
+        return self.unit.host_function(f"keel_{name}", body, ["limit", *extra])
 
     def host_plan(
         self, header: str, expression: str, counts: Sequence[str] = (), **capacities: Items
@@ -181,7 +182,8 @@ class Builder:
 
         return Plan(launch)
 
-    def clearer(self) -> Callable[[Call, int, int], None]:
+    @functools.cached_property
+    def clear(self) -> Callable[[Call, int, int], None]:
         """A function that zeroes scratch memory. Unlike a memset, it lets the next kernel be set up meanwhile."""
         if self.on_host:
             return Call.clear

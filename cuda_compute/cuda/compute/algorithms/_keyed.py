@@ -86,7 +86,7 @@ class _SegmentedScan(Algorithm):
         mark = copier(
             code, pairs, Items("MarkWriter{{marks}, size}", pairs.type), ["marks", "size"], name="mark"
         )
-        clear = code.clearer()
+        clear = code.clear
 
         def pieces(call: Call, n: int) -> list[int]:
             return layout(scan.scratch(call, n), 4 * (n // 16 + 1))

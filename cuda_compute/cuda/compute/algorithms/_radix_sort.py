@@ -78,7 +78,7 @@ class _HostSorter(_Sorter):
 class _GpuSorter(_Sorter):
     def __init__(self, code: Builder, descending: bool, nan_last: bool) -> None:
         super().__init__(code, descending, nan_last)
-        self.clear = code.clearer()
+        self.clear = code.clear
         self._add_count(code)
         self._add_passes(code)
         self.copies = {

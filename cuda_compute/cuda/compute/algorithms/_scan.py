@@ -29,7 +29,7 @@ def scanner(
     shape = tuning.streaming("scan", widest, value_bytes)
     body = f"gpu::scan<{shape}, {inclusive:d}>({arguments}, n, status)"
     entry = code.kernel("scan", "scan", body, ["status", *extra], shape, overlapped=True)
-    clear, tile = code.clearer(), shape.tile
+    clear, tile = code.clear, shape.tile
 
     def scratch(call: Call, n: int) -> int:
         return look_back_bytes(divide_up(n, tile), value_bytes)

@@ -88,7 +88,7 @@ class _SegmentedSort(Algorithm):
             add(f"merge{side}", f"merge_posted_tiles<{shape}>({ends}, {less}, list, slots, left)", "left")
             for side, ends in enumerate([f"{spare}, {target}", f"{target}, {spare}"])
         ]
-        clear, tile = code.clearer(), shape.tile
+        clear, tile = code.clear, shape.tile
         resident = code.target.multiprocessors * tuning.SETTINGS["segmented_sort"].grid
 
         def pieces(n: int) -> list[int]:

@@ -24,7 +24,7 @@ def _compaction(code: Builder, source: Items, targets: list[Items], count_name: 
     shape = tuning.streaming("compact", source.widest, source.type.size, staged=True)
     body = f"gpu::compact<{shape}>({arguments}, status)"
     entry = code.kernel("compact", "compact", body, ["status", *rooms], shape, overlapped=True)
-    clear, tile = code.clearer(), shape.tile
+    clear, tile = code.clear, shape.tile
 
     def scratch(call: Call, n: int) -> int:
         return look_back_bytes(divide_up(n, tile), 8 * counted)

@@ -157,7 +157,7 @@ inline const char* launch(void (*kernel)(const void*), const void* arguments, u3
     u64 bytes = stack_bytes + shared_room + sizeof(Block);
     void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) {
-      __atomic_store_n(&failure, "there is no memory for a block's stacks", __ATOMIC_RELAXED);
+      __atomic_store_n(&failure, +"there is no memory for a block's stacks", __ATOMIC_RELAXED);
       return;
     }
     char* stacks = static_cast<char*>(memory);
@@ -168,7 +168,7 @@ inline const char* launch(void (*kernel)(const void*), const void* arguments, u3
       block->index = u32(index);
       memset(block->shared, 0xa5, shared_bytes);  // A GPU does not clear it either.
       if (!run_block(*block, stacks))
-        __atomic_store_n(&failure, "threads of one block wait at different barriers", __ATOMIC_RELAXED);
+        __atomic_store_n(&failure, +"threads of one block wait at different barriers", __ATOMIC_RELAXED);
     }
     munmap(memory, bytes);
   });

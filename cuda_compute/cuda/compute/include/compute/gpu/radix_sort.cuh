@@ -26,7 +26,7 @@ KEEL_INLINE void count_digits(In in, i64 n, int begin_bit, int bits, u64* starts
   constexpr int PASSES = Ranking::BITS / 8;
   using Bits = Choose<PASSES <= 4, u32, u64>;
   auto& counts = dynamic_shared<u32[PASSES * RADIX][COPIES]>();
-  for (int k = thread_index(); k < PASSES * RADIX * COPIES; k += S::THREADS) counts[0][k] = 0;
+  for (u32 k = thread_index(); k < PASSES * RADIX * COPIES; k += S::THREADS) counts[k / COPIES][k % COPIES] = 0;
   sync_block();
   Bits mask = ~Bits(0) >> (8 * sizeof(Bits) - greatest(bits, 1)) >> (bits == 0);
   for_each_item<S>(in, n, [&](const auto& key, i64) {
