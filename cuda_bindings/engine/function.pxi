@@ -48,7 +48,8 @@ cdef class Function:
     inputs     the name and parameter index of each Python argument
     defaults   the values of the last arguments
     outputs    the parameters that are returned
-    returns    "status", "value" (the C result is an output), "count" (so it is, unless negative) or "nothing"
+    returns    "status", "nothing", or that the C result is an output: "value", "bare" (with no status
+               before it) or "count" (an error if negative)
     queried    the count and the arrays of a call that must first be made to learn their size
     """
 
@@ -62,7 +63,7 @@ cdef class Function:
     cdef int[MAX_PARAMS] index_of_input
     cdef Status status
     cdef Codec result
-    cdef bint returns_status, returns_count, holds_gil
+    cdef bint returns_status, returns_count, returns_bare, holds_gil
 
     def __init__(
         self, str module, str name, str doc, uintptr_t shim, find_address, *, tuple steps, tuple inputs,
@@ -78,6 +79,7 @@ cdef class Function:
             self.index_of_input[i] = index
         self.status, self.result, self.holds_gil = status, result, holds_gil
         self.returns_status, self.returns_count = returns == "status", returns == "count"
+        self.returns_bare = returns == "bare" or status.fail is not None
 
     def builtin(self):
         self.definition.ml_name = self.c_name
@@ -169,7 +171,7 @@ cdef class Function:
             (<Param>step).leave(frame)
         if self.result is not None:
             value = self.result.load(<char*>result)
-            return value if self.status.fail is not None else (self.status.success, value)
+            return value if self.returns_bare else (self.status.success, value)
         return self.collect(frame)
 
     cdef inline object collect(self, Frame* frame):

@@ -65,6 +65,7 @@ class Annotations:
     instant: list[str] = field(default_factory=list)
     inline: list[str] = field(default_factory=list)
     wrapped: list[str] = field(default_factory=list)
+    bare: list[str] = field(default_factory=list)
     counts: list[str] = field(default_factory=list)
     constants: list[str] = field(default_factory=list)
     arrays: list[str] = field(default_factory=list)

@@ -61,10 +61,9 @@ class FunctionRow:
         }
         signature = [self.param_name(n) + "".join(f"={v!r}" for v in steps[n].default) for n in inputs]
         declared = ", ".join(f"{param.type} {param.name}" for param in params)
-        outputs = [self.param_name(name) for name, step in steps.items() if step.returned] + [
-            "result"
-        ] * bool(result)
-        outputs = outputs if self.dialect.raises else ["status", *outputs]
+        outputs = [self.param_name(name) for name, step in steps.items() if step.returned]
+        outputs += ["result"] if result else []
+        outputs = outputs if self.dialect.raises or returns == "bare" else ["status", *outputs]
         doc = (
             f"{self.name}({', '.join(['$self', '/', *signature])})\n--\n\n"
             f"Calls `{self.function.result} {self.function.name}({declared})`.\n\n"
@@ -83,7 +82,7 @@ class FunctionRow:
             return "nothing", None
         if self.model.resolve(result) == self.model.resolve(self.notes.status) or result == "CUfileError_t":
             return "status", None
-        return "value", self.types.codec(result)
+        return "bare" if name in self.notes.bare else "value", self.types.codec(result)
 
     def param_name(self, name: str) -> str:
         names = {} if self.dialect.infers else self.notes.names

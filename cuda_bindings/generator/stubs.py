@@ -187,7 +187,7 @@ class _Writer:
             params[-position] += f" = {default!r}"
         outputs = [self.returned(steps[index]) for _, index in recipe["outputs"]]
         outputs += [self.gives(recipe["result"])] if recipe["result"] else []
-        if status := self.rows[".status"][1][1]:
+        if (status := self.rows[".status"][1][1]) and recipe["returns"] != "bare":
             result = f"tuple[{', '.join([self.gives(status), *outputs])}]"
         else:
             result = f"tuple[{', '.join(outputs)}]" if len(outputs) > 1 else outputs[0] if outputs else "None"

@@ -92,6 +92,13 @@ def test_a_dim3_starts_as_ones_but_never_inside_a_union():
     assert not any(bytes(runtime.cudaGraphNodeParams()))
 
 
+def test_the_make_functions_return_no_status():
+    extent = runtime.make_cudaExtent(2**40, 2, 3)
+    assert (extent.width, extent.height, extent.depth) == (2**40, 2, 3)
+    status, channel = runtime.cudaCreateChannelDesc(8, 0, 0, 0, 1)
+    assert (status, channel.x) == (0, 8)
+
+
 def test_over_aligned_structs_are_aligned():
     maps = [driver.CUtensorMap() for _ in range(20)]
     assert {tensor_map.getPtr() % 64 for tensor_map in maps} == {0}

@@ -5,11 +5,14 @@ import os
 import re
 import subprocess
 import sys
+import time
+import warnings
 from pathlib import Path
 
 import pytest
 
 SCENARIOS = Path(__file__).parent / "scenarios"
+NOT_INSTALLED = {"raised": "RuntimeError"}
 
 
 def differences(ours, theirs, path=""):
@@ -47,10 +50,10 @@ def compare(request, tmp_path):
                 stderr=subprocess.STDOUT,
                 text=True,
             )
-        transcripts, printed, problems = {}, {}, []
+        transcripts, printed, problems, deadline = {}, {}, [], time.monotonic() + 40
         for side, process in processes.items():
             try:
-                output = process.communicate(timeout=60)[0]
+                output = process.communicate(timeout=max(deadline - time.monotonic(), 1))[0]
             except subprocess.TimeoutExpired:
                 process.kill()
                 output = "(timed out)\n" + process.communicate()[0]
@@ -60,6 +63,11 @@ def compare(request, tmp_path):
             if process.returncode:
                 last = list(transcripts[side].items())[-3:]
                 problems.append(f"{side} exited with {process.returncode} after {last}:\n{output[-2000:]}")
+        absent = {name.split()[0] for name, result in transcripts["keel"].items() if result == NOT_INSTALLED}
+        if absent:
+            warnings.warn(
+                f"not compared, as the libraries here lack: {' '.join(sorted(absent))}", stacklevel=1
+            )
         found = differences(transcripts["keel"], transcripts["nvidia"])
         problems += [line for line in found if not any(re.match(k, line) for k in known)]
         if problems:

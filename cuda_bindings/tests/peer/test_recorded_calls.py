@@ -1,6 +1,7 @@
 """Every driver and NVML function passes C the same arguments as NVIDIA's, and returns the same results.
 
 The libraries are stand-ins, so this covers the functions that are not safe to call on a real GPU too.
+The runtime is linked in and refuses the stand-in driver: there, only the forms of calls are compared.
 """
 
 import json
@@ -51,7 +52,7 @@ class Planner:
     def row(self, codec):
         if codec[0] != "codec":
             return codec
-        row = self.rows[codec[1]]
+        row = self.rows.get(codec[1], ("handle", None, ("Integer", 8)))  # The runtime uses cuuint64_t.
         if row[0] in ("subclass", "with_method"):
             return self.row(("codec", row[1])) if row[0] == "subclass" else row[2]
         return row
@@ -216,6 +217,11 @@ KNOWN = {
         # NVIDIA's takes or gives one item where C has an array.
         "cuMemBatchDecompressAsync|cuMemGetLocationInfo|cuGraphics(Map|Unmap)Resources|cuTexRef.etBorderColor",
     ],
+    "runtime": [
+        "cudaMemGetLocationInfo|cudaGraphics(Map|Unmap)Resources",  # Likewise.
+        "cuda(Stream|GraphKernelNode)SetAttribute",  # NVIDIA's takes only an alias of the declared union.
+        "cudaVDPAUSetVDPAUDevice",  # NVIDIA's answers "not supported" itself.
+    ],
     "nvml": [
         "device_get_gpu_fabric_info_v4 #1 returned cliques",  # NVIDIA's gives only the first.
         "device_get_gsp_firmware_version #1 returned",  # NVIDIA's returns the first character's code.
@@ -229,13 +235,13 @@ KNOWN = {
 }
 
 
-@pytest.mark.parametrize(("library", "soname"), [("driver", "libcuda.so.1"), ("nvml", "libnvidia-ml.so.1")])
-def test_calls_agree_with_nvidia(compare, tmp_path, library, soname):
-    planner = Planner(library)
-    calls = list(planner.calls())
+@pytest.mark.parametrize("library", KNOWN)
+def test_calls_agree_with_nvidia(compare, tmp_path, library):
+    soname, replaced = ("libnvidia-ml.so.1", "nvml") if library == "nvml" else ("libcuda.so.1", "driver")
+    calls = list(Planner(library).calls())
     (tmp_path / "plan.json").write_text(json.dumps(calls))
     command = ["cc", "-xc", "-", "-shared", "-fPIC", f"-Wl,-soname,{soname}", "-o", tmp_path / soname]
-    subprocess.run(command, input=planner.stand_in(), text=True, check=True)
+    subprocess.run(command, input=Planner(replaced).stand_in(), text=True, check=True)
     ours = compare(
         "recorded_calls.py",
         "replay",

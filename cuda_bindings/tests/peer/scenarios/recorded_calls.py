@@ -6,6 +6,8 @@ import json
 
 from transcript import attempt, main, note
 
+from cuda.bindings import driver
+
 kept = []
 
 
@@ -20,7 +22,7 @@ def argument(module, spec):
     if kind == "list":
         return [argument(module, item) for item in rest]
     if kind == "new":
-        return getattr(module, rest[0])(rest[1])
+        return getattr(driver if rest[0] == "cuuint64_t" else module, rest[0])(rest[1])
     if "." in rest[0]:  # A struct with no public class goes by address.
         kept.append(ctypes.create_string_buffer(bytes.fromhex(rest[1])))
         return ctypes.addressof(kept[-1])
@@ -49,7 +51,7 @@ def replay(library, stand_in, plan):
     loaded = ctypes.CDLL(stand_in, ctypes.RTLD_GLOBAL)
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
-    assert load_nvidia_dynamic_lib("cuda" if library == "driver" else library).abs_path == stand_in
+    assert load_nvidia_dynamic_lib("nvml" if library == "nvml" else "cuda").abs_path == stand_in
     module, state = importlib.import_module(f"cuda.bindings.{library}"), {}
 
     @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))
@@ -68,7 +70,8 @@ def replay(library, stand_in, plan):
         state["call"], function = call, getattr(module, call["name"])
         arguments = [argument(module, spec) for spec in call["arguments"]]
         attempt(call["label"], lambda: function(*arguments), addresses=True)  # noqa: B023
-        note(f"{call['label']} passed", state.get("seen"))
+        if library != "runtime":
+            note(f"{call['label']} passed", state.get("seen"))
 
 
 main(globals())
