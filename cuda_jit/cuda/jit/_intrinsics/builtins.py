@@ -106,6 +106,13 @@ def _len(builder: Builder, value: ir.Expr, /) -> ir.Expr:
     return ir.static(len(access.members(value)))
 
 
+@lowers(ord)
+def _ord(builder: Builder, character: ir.Expr, /) -> ir.Expr:
+    if not (code := arithmetic.fold(ord, character)):
+        raise Rejected("ord() takes only a literal in compiled code")
+    return code
+
+
 @lowers(divmod)
 def _divmod(builder: Builder, a: ir.Expr, b: ir.Expr, /) -> ir.Expr:
     a, b = builder.simple(a), builder.simple(b)

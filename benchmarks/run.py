@@ -1,0 +1,172 @@
+"""Measures Keel beside its peers. Prints each row with its target, and writes them all as JSON.
+
+The GPU groups need PyTorch and the peers, which ci/gpu.sh sets up.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rows import FLOOR, FULL_SIZE, OTHER_SIZES, ROWS
+from stacks import environment
+from workers import Job, deal, run_jobs
+
+HERE = Path(__file__).parent
+
+
+class Result(NamedTuple):
+    """A `cost` is ours / peer, and must stay below its target. Otherwise the ratio is a speed: peer / ours."""
+
+    name: str
+    ours: float
+    peer: float
+    peer_name: str
+    unit: str
+    must: float
+    aim: float | None = None
+    cost: bool = False
+    note: str = ""
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.peer if self.cost else self.peer / self.ours
+
+    @property
+    def is_met(self) -> bool:
+        return self.ratio <= self.must if self.cost else self.ratio >= self.must
+
+    def __str__(self) -> str:
+        times = f"{self.ours:9.4g} {self.peer:9.4g} {self.unit:2} {self.peer_name:7}"
+        verdict = f"{'<=' if self.cost else '>='} {self.must:<5g}{'' if self.is_met else 'MISSED'}"
+        return f"{self.name:46} {times} {self.ratio:7.3f}x {verdict} {self.note}".rstrip()
+
+
+def output_of(side: str, *arguments: str, **variables: str) -> Any:
+    done = subprocess.run([sys.executable, *arguments], cwd=HERE, env=environment(side) | variables, stdout=subprocess.PIPE, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def host() -> Iterator[Result]:
+    for name, (ours, numpy) in output_of("keel", "host_target.py").items():
+        yield Result(f"host target: {name}", ours, numpy, "NumPy", "ms", 3 if name == "map-filter-sum" else 1)
+
+
+def calls() -> Iterator[Result]:
+    core = output_of("keel", "core_calls.py")
+    yield Result("core.launch, pointers", core["launch_pointers"], core["c_launch"], "C", "us", 1.15, 1.05, True)
+    yield Result("core.launch, 3 PyTorch tensors", core["launch_tensors"], core["c_launch"], "C", "us", 1.4, 1.15, True)
+    yield Result("allocate and close", core["allocate_close"], core["c_allocate"], "C", "us", 1.8, 1.3, True)
+    ours, theirs = (output_of(side, "bindings_calls.py") for side in ("keel", "bindings"))
+    for name in ours:
+        yield Result(name, ours[name], theirs[name], "nvidia", "us", 0.85 if "Launch" in name else 0.8, None, True)
+    ours, theirs = (output_of(side, "compute_calls.py", side) for side in ("keel", "nvidia"))
+    yield Result("reduce_into, one shot", ours["one_shot"], theirs["one_shot"], "nvidia", "us", 0.25, None, True)
+    yield Result("make_reduce_into object", ours["prepared"], theirs["prepared"], "nvidia", "us", 0.7, None, True)
+
+
+def imports() -> Iterator[Result]:
+    """Keel imports names on first use, so each statement uses the names that most programs start with."""
+    statements = {
+        "from cuda.core import Device, LaunchConfig, launch": ("bindings", 3, 10),
+        "from cuda.compute import OpKind, reduce_into": ("nvidia", 3, 10),
+        "from cuda.bindings.driver import cuInit": ("bindings", 2, 5),
+    }
+    for statement, (peer, must, aim) in statements.items():
+        timed = f"start = time.perf_counter(); {statement}; print(1e3 * (time.perf_counter() - start))"
+        program = f"import time, numpy; numpy.row_stack = numpy.vstack; {timed}"
+        ours, theirs = (statistics.median(output_of(side, "-c", program) for _ in range(3)) for side in ("keel", peer))
+        yield Result(f"import {statement.split()[1]}", ours, theirs, "nvidia", "ms", must, aim)
+
+
+def first() -> Iterator[Result]:
+    targets = {"reduce": (10, 30), "scan": (6, 20), "select": (6, 20), "sort": (4, 10)}
+
+    def cold_then_warm(job: tuple[str, str]) -> list[float]:
+        with tempfile.TemporaryDirectory() as empty:
+            caches = dict.fromkeys(("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), empty)
+            return [output_of(job[0], "first_result.py", *job, **caches) for _ in range(2)]
+
+    with ThreadPoolExecutor(len(targets)) as pool:
+        theirs = list(pool.map(cold_then_warm, [("nvidia", name) for name in targets]))
+    for (name, target), peer in zip(targets.items(), theirs, strict=True):
+        ours = cold_then_warm(("keel", name))  # Alone: at tens of milliseconds, another process's start shows.
+        yield Result(f"first {name}, cold", ours[0], peer[0], "nvidia", "s", *target)
+        yield Result(f"first {name}, next process", ours[1], peer[1], "nvidia", "s", 100, 500)
+
+
+def throughput(only: list[str], sides: list[str]) -> Iterator[Result]:
+    groups: dict[tuple[str, str], list[Job]] = {}
+    for name, row in ROWS.items():
+        for dtype, skew in row.variants() if not only or name.startswith((*only,)) else ():
+            jobs = [{"row": name, "dtype": dtype, "skew": skew, "size": size} for size in (FULL_SIZE, *OTHER_SIZES)]
+            groups.setdefault((row.kind, dtype), []).extend(jobs)
+    processes = {"keel": 3, "cub": 1, "torch": 1, "nvidia": 10}
+    done = run_jobs([share for side in sides for share in deal(side, list(groups.values()), processes[side])])
+    for job in (job for group in groups.values() for job in group):
+        row, name = ROWS[job["row"]], f"{job['row']} {job['dtype']} 2^{job['size']} {job['skew']}".removesuffix(" random")
+        found = {result["side"]: result for result in done if job.items() <= result.items()}
+        errors = "; ".join(f"{side}: {result['error']}" for side, result in found.items() if "error" in result)
+        peers = sorted((result["ms"], side) for side, result in found.items() if side != "keel" and "ms" in result)
+        if not (peers and "ms" in found["keel"]):
+            yield Result(name, found["keel"].get("ms", float("nan")), float("nan"), "none", "ms", row.must, note=errors)
+            continue
+        used, allowed = found["keel"]["storage"], 1.1 * found.get("cub", {}).get("storage", float("inf")) + 2**20
+        note = f"storage {used} > {allowed:.0f} {errors}" if used > allowed else errors
+        is_main = (job["dtype"], job["skew"], job["size"]) == (row.dtype, "random", FULL_SIZE)
+        yield Result(name, found["keel"]["ms"], *peers[0], "ms", *((row.must, row.aim) if is_main else (FLOOR, None)), note=note)
+
+
+def card() -> str | None:
+    if not shutil.which("nvidia-smi"):
+        return None
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader", "--id=0"]
+    done = subprocess.run(query, capture_output=True, text=True)
+    return None if done.returncode else done.stdout.strip()
+
+
+def main() -> None:
+    groups = {"calls": calls, "imports": imports, "first": first, "host": host}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(groups)} and throughput; by default all")
+    parser.add_argument("--rows", nargs="+", default=[], help="only the throughput rows whose names start so")
+    parser.add_argument("--peers", nargs="+", default=["cub", "torch", "nvidia"], help="the throughput peers")
+    parser.add_argument("--json", type=Path, default=HERE.parent / "build" / "benchmarks.json")
+    options = parser.parse_args()
+    groups["throughput"] = lambda: throughput(options.rows, ["keel", *options.peers])
+    if unknown := set(options.groups) - set(groups):
+        parser.error(f"there is no group {unknown.pop()}")
+    chosen = options.groups or list(groups)
+    if chosen != ["host"] and not (card() and "KEEL_COMPUTE_PEER_PYTHONPATH" in os.environ):
+        reason = "The peers are not set up: run `./pixiw run gpu-bundle && ci/gpu.sh bench`" if card() else "There is no GPU"
+        print(f"{reason}. Only the host target is measured.")
+        chosen = ["host"]
+
+    print(f"Card: {card() or 'none'}\n{'':46} {'ours':>9} {'peer':>9} {'':10} {'ratio':>8} target")
+    results, failed = [], False
+    for group in chosen:
+        try:
+            for result in groups[group]():
+                print(result, flush=True)
+                results.append(result._asdict() | {"group": group, "ratio": result.ratio, "met": result.is_met})
+        except subprocess.CalledProcessError as error:
+            print(f"{group} failed: {error}")
+            failed = True
+    options.json.parent.mkdir(parents=True, exist_ok=True)
+    options.json.write_text(json.dumps({"card": card(), "results": results}, indent=1))
+    print(f"{sum(r['met'] for r in results)} of {len(results)} rows meet their target. Written to {options.json}")
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()

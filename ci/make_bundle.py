@@ -1,0 +1,43 @@
+"""Writes build/gpu-bundle: all that ci/gpu.sh needs on a GPU host with no network.
+
+It holds Keel's wheels, a folder of wheels for each list in ci/bundle, and CUB's C++ algorithms if nvcc is here.
+"""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+BUNDLE = ROOT / "build" / "gpu-bundle"
+COMPONENTS = ("pathfinder", "bindings", "core", "jit", "compute")
+LIMIT = 50 * 2**20
+
+
+def python(*arguments: object) -> str:
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{done.stdout}{done.stderr}{' '.join(command)} failed")
+    return done.stdout.strip()
+
+
+def main() -> None:
+    shutil.rmtree(BUNDLE, ignore_errors=True)
+    for name in COMPONENTS:
+        python("-m", "build", "--wheel", "--no-isolation", "--outdir", BUNDLE / "keel", f"cuda_{name}")
+    for wanted in sorted((ROOT / "ci" / "bundle").glob("*.txt")):
+        python("-m", "pip", "download", "--no-deps", "--only-binary=:all:", "-r", wanted, "-d", BUNDLE / wanted.stem)
+    if shutil.which("nvcc"):
+        libraries = python(ROOT / "benchmarks" / "build_cub.py").splitlines()[-1]
+        shutil.make_archive(str(BUNDLE / "cub"), "gztar", libraries)
+    else:
+        print("nvcc is not on PATH, so the benchmarks will have no C++ CUB to compare with.")
+    size = sum(path.stat().st_size for path in BUNDLE.rglob("*"))
+    print(f"{BUNDLE.relative_to(ROOT)}: {size / 2**20:.1f} MiB")
+    if size > LIMIT:
+        sys.exit(f"The bundle must stay under {LIMIT >> 20} MiB")
+
+
+if __name__ == "__main__":
+    main()
