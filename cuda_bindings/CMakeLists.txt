@@ -36,6 +36,7 @@ endfunction()
 
 file(GLOB engine_parts engine/*.pxi)
 add_cython_extension(engine cuda/bindings/_internal ${CMAKE_CURRENT_SOURCE_DIR}/engine/engine.pyx ${engine_parts})
+target_compile_definitions(engine PRIVATE $<$<CONFIG:Release>:NDEBUG>)
 target_link_libraries(engine PRIVATE ${CMAKE_DL_LIBS})
 
 foreach(library ${LIBRARIES})

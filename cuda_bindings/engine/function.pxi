@@ -10,6 +10,7 @@ cdef extern from "Python.h":
     enum:
         METH_FASTCALL
         METH_KEYWORDS
+        PY_VERSION_HEX
     object PyCFunction_NewEx(PyMethodDef*, object, object)
 
 # Calls a function of one signature with the arguments in `slots`. See shims.hpp.
@@ -61,6 +62,11 @@ cdef class Function:
     cdef object find_address
     cdef tuple steps, names, defaults, outputs, updated, queried
     cdef int[MAX_PARAMS] index_of_input
+    cdef Shortcut[MAX_PARAMS] shortcuts  # One for each step.
+    cdef Py_ssize_t step_count, input_count, output_count
+    cdef bint is_plain  # Whether, if the result is zero, nothing is left but to collect the outputs.
+    # `(status, scalar)`, to be filled again once nobody else holds it. None if the result is anything else.
+    cdef tuple pair
     cdef Status status
     cdef Codec result
     cdef bint returns_status, returns_count, returns_bare, holds_gil
@@ -77,9 +83,16 @@ cdef class Function:
         self.names = tuple([input_name for input_name, _ in inputs])
         for i, (_, index) in enumerate(inputs):
             self.index_of_input[i] = index
+        for i, step in enumerate(steps):
+            self.shortcuts[i] = shortcut_for(step)
         self.status, self.result, self.holds_gil = status, result, holds_gil
         self.returns_status, self.returns_count = returns == "status", returns == "count"
         self.returns_bare = returns == "bare" or status.fail is not None
+        self.step_count, self.input_count, self.output_count = len(steps), len(inputs), len(outputs)
+        self.is_plain = not (queried or self.updated or result)
+        is_pair = status.fail is None and len(outputs) == 1 and isinstance(outputs[0], Out)
+        if is_pair and PY_VERSION_HEX < 0x030E0000:  # From Python 3.14 on, a tuple remembers its hash.
+            self.pair = (status.success, None)
 
     def builtin(self):
         self.definition.ml_name = self.c_name
@@ -123,18 +136,17 @@ cdef class Function:
                 frame.given[self.index_of_input[i]] = <PyObject*>self.defaults[i - required]
         return 0
 
-    cdef inline int enter(self, Frame* frame, tuple steps) except -1:
-        cdef Py_ssize_t i = 0
-        cdef int index
+    cdef int enter(self, Frame* frame, Param param) except -1:
+        if not frame.holds:
+            memset(frame.held, 0, sizeof(frame.held))
+            frame.holds = True
         try:
-            for i in range(len(steps)):
-                held = (<Param>steps[i]).enter(frame)
-                index = (<Param>steps[i]).index
-                Py_INCREF(held)
-                Py_XDECREF(frame.held[index])
-                frame.held[index] = <PyObject*>held
+            held = param.enter(frame)
         except BAD_INPUT as error:
-            raise in_context(error, f"{self.name}() argument {(<Param>steps[i]).name!r}") from None
+            raise in_context(error, f"{self.name}() argument {param.name!r}") from None
+        Py_INCREF(held)
+        Py_XDECREF(frame.held[param.index])
+        frame.held[param.index] = <PyObject*>held
         return 0
 
     cdef int query_again(self, Frame* frame, int32_t* result) except -1:
@@ -148,17 +160,36 @@ cdef class Function:
                 result[0] = result[0] if capacity else 0
                 break
             capacity = count.number(frame)
-            self.enter(frame, self.queried[1:])
+            for array in self.queried[1:]:
+                self.enter(frame, array)
             self.invoke(frame.slots, result)
         return 0
 
     cdef inline object run(self, Frame* frame):
         cdef uint64_t[MAX_RESULT_WORDS] result
-        cdef int32_t* code = <int32_t*>result
+        cdef Py_ssize_t i
+        for i in range(self.step_count):
+            if not take(&self.shortcuts[i], frame):
+                self.enter(frame, <Param>self.steps[i])
         result[0] = 0
-        if self.steps:
-            self.enter(frame, self.steps)
         self.invoke(frame.slots, result)
+        if not self.is_plain or <int32_t>result[0] != 0:
+            return self.finish(frame, result)
+        return self.collect(frame) if self.pair is None else self.refill(self.output(frame, 0))
+
+    cdef inline object refill(self, value):
+        cdef PyObject* previous = PyTuple_GET_ITEM(self.pair, 1)
+        if Py_REFCNT(<PyObject*>self.pair) != 1:
+            pair = self.status.success, value
+            self.pair = pair
+            return pair
+        set_item(self.pair, 1, value)
+        Py_XDECREF(previous)
+        return self.pair
+
+    cdef object finish(self, Frame* frame, uint64_t* result):
+        """Whatever has to follow a call that failed, or that is not plain."""
+        cdef int32_t* code = <int32_t*>result
         if self.queried:
             self.query_again(frame, code)
         if self.returns_status and code[0] != 0:
@@ -175,36 +206,40 @@ cdef class Function:
         return self.collect(frame)
 
     cdef inline object collect(self, Frame* frame):
-        cdef Py_ssize_t i, count = len(self.outputs), first = self.status.fail is None
-        if count == 0:
+        cdef Py_ssize_t i, first = self.status.fail is None
+        if self.output_count == 0:
             return self.status.success_alone
-        if count == 1 and not first:
-            return (<Param>self.outputs[0]).leave(frame)
-        values = PyTuple_New(first + count)
+        if self.output_count == 1 and not first:
+            return self.output(frame, 0)
+        values = PyTuple_New(first + self.output_count)
         if first:
-            Py_INCREF(self.status.success)
-            PyTuple_SET_ITEM(values, 0, self.status.success)
-        for i in range(count):
-            value = (<Param>self.outputs[i]).leave(frame)
-            Py_INCREF(value)
-            PyTuple_SET_ITEM(values, first + i, value)
+            set_item(values, 0, self.status.success)
+        for i in range(self.output_count):
+            set_item(values, first + i, self.output(frame, i))
         return values
+
+    cdef inline object output(self, Frame* frame, Py_ssize_t i):
+        return (<Param>PyTuple_GET_ITEM(self.outputs, i)).leave(frame)
+
+
+cdef inline void set_item(values, Py_ssize_t i, value) noexcept:
+    Py_INCREF(value)
+    PyTuple_SET_ITEM(values, i, value)
 
 
 cdef object call(Function function, PyObject** args, Py_ssize_t count, PyObject* keywords):
     cdef Frame frame
-    cdef Py_ssize_t i, params = len(function.steps)
-    if keywords == NULL and count == len(function.names):
+    cdef Py_ssize_t i
+    if keywords == NULL and count == function.input_count:
         for i in range(count):
             frame.given[function.index_of_input[i]] = args[i]
     else:
         function.bind(&frame, args, count, <tuple>keywords if keywords else ())
-    for i in range(params):
-        frame.held[i] = NULL
+    frame.holds = frame.has_kernel_arguments = False
     try:
         return function.run(&frame)
     finally:
-        for i in range(params):
+        for i in range(function.step_count if frame.holds else 0):
             Py_XDECREF(frame.held[i])
 
 

@@ -2,13 +2,17 @@
 
 cdef enum:
     MAX_PARAMS = 20
+    MAX_KERNEL_ARGUMENTS = 32  # More than this go to the heap.
 
 # The state of one call, indexed by C parameter.
 cdef struct Frame:
     uint64_t slots[MAX_PARAMS]  # What the shim passes. For a struct passed by value, its address.
     uint64_t cells[MAX_PARAMS]  # The scalars that slots point to.
     PyObject* given[MAX_PARAMS]  # The caller's arguments.
-    PyObject* held[MAX_PARAMS]  # What `enter` returned; owned.
+    PyObject* held[MAX_PARAMS]  # What `enter` returned; owned. Not initialised until `holds` is set.
+    bint holds, has_kernel_arguments
+    void* kernel_pointers[MAX_KERNEL_ARGUMENTS]
+    uint64_t kernel_values[MAX_KERNEL_ARGUMENTS]
 
 
 cdef class Extent:
@@ -203,8 +207,9 @@ cdef class OutOwner(Param):
         self.point_at_cell(frame)
 
     cdef object leave(self, Frame* frame):
-        cdef Handle handle = self.codec.load(<char*>&frame.cells[self.index])
+        cdef Handle handle = (<HandleCodec?>self.codec).new()
         cdef int i
+        handle.own_value = frame.cells[self.index]
         handle.owner = [<object>frame.held[i] for i in range(self.index) if frame.held[i]]
         return handle
 

@@ -22,6 +22,17 @@ int cuDeviceGet(int *device, int ordinal) {
     return ordinal;
 }
 
+int cuStreamGetCtx(void *stream, void **context) {
+    *context = stream;
+    return 0;
+}
+
+int cuLaunchKernel(int *seen, int count, int y, int z, int bx, int by, int bz, int shared, void *stream,
+                   int **arguments, void **extra) {
+    for (int i = 0; i < count; i++) seen[i] = *arguments[i];
+    return stream || extra;
+}
+
 int cuStreamQuery(void *stream) { return 0; }
 int cuStreamQuery_ptsz(void *stream) { return 600; }
 

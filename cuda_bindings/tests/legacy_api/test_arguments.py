@@ -65,8 +65,9 @@ def test_kernel_arguments_are_packed_as_c_would(value, ctype, expected):
     ],
 )
 def test_bad_kernel_arguments_are_refused(arguments, error, message):
-    with pytest.raises(error, match=message):
-        driver.cuLaunchKernel(*LAUNCH, arguments, 0)
+    for _ in range(2):  # The second time, the types are known and the shortcut is tried.
+        with pytest.raises(error, match=message):
+            driver.cuLaunchKernel(*LAUNCH, arguments, 0)
 
 
 @pytest.mark.parametrize(

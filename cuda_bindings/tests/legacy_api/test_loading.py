@@ -19,6 +19,14 @@ def test_import_loads_no_library_and_nothing_slow(in_child):
             assert not [line for line in maps if "/libcu" in line or "/libnv" in line]
 
 
+def test_utils_comes_with_the_package(in_child):
+    @in_child()
+    def _():
+        import cuda.bindings
+
+        assert cuda.bindings.utils.get_ptx_ver(".version 9.0") == "9.0"
+
+
 def test_a_missing_symbol_names_the_function_and_its_version(in_child, stand_in):
     @in_child(**stand_in)
     def _():
@@ -50,6 +58,51 @@ def test_a_library_with_another_abi_raises(in_child, tmp_path):
         assert _inspect_function_pointer("__nvJitLinkVersion") == 0
         with pytest.raises(RuntimeError, match=r'"nvJitLinkVersion" not found in .*old.so: it needs a newer'):
             nvjitlink.version()
+
+
+def test_a_later_call_never_changes_an_earlier_result(in_child, stand_in):
+    @in_child(**stand_in)
+    def _():
+        import ctypes
+
+        from cuda.bindings import driver
+
+        def echo(value):
+            return driver.cuStreamGetCtx(value)
+
+        results = [echo(i) for i in range(5)]
+        handles = [echo(i)[1] for i in range(5)]
+        hashes = [hash(echo(i)) for i in range(5)]
+        assert [int(context) for _, context in results] == list(map(int, handles)) == list(range(5))
+        assert hashes == [hash((0, i)) for i in range(5)]
+        cell = ctypes.c_uint64(7)
+        echo(1)[1].__init__(_ptr=ctypes.addressof(cell))
+        assert [int(echo(i)[1]) for i in range(5)] == list(range(5)) and cell.value == 7
+
+
+def test_a_launch_passes_each_form_of_argument(in_child, stand_in):
+    @in_child(**stand_in)
+    def _():
+        import ctypes as c
+        import struct
+
+        from cuda.bindings import driver
+
+        def launch(values, types):
+            """The stand-in copies four bytes of each argument to the address given as the function."""
+            seen = c.create_string_buffer(4 * len(values))
+            head = (c.addressof(seen), len(values), 1, 1, 1, 1, 1, 0, None)
+            assert driver.cuLaunchKernel(*head, (values, types), None) == (0,)
+            return seen.raw
+
+        values = (-5, 1.5, 2**40 + 6, driver.CUdeviceptr(7), driver.CUdeviceptr(8), 2**32 - 1)
+        types = (c.c_int, c.c_float, c.c_void_p, None, c.c_void_p, c.c_uint)
+        expected = struct.pack("if4I", -5, 1.5, 6, 7, 8, 2**32 - 1)
+        # The first use of a type, lists, and many arguments each take the general route.
+        assert launch(values, types) == launch(values, types) == launch(list(values), list(types)) == expected
+        assert launch(values * 6, types * 6) == expected * 6
+        assert launch((2, 2**63 + 1), (c.c_float, c.c_void_p)) == struct.pack("fI", 2, 1)
+        assert launch((), ()) == b""
 
 
 def test_a_failure_gives_none_for_each_output(in_child, stand_in):
