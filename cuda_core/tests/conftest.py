@@ -1,5 +1,6 @@
 import gc
 
+import numpy as np
 import pytest
 from keel_testing.core import ON_DOUBLE, TESTS, Double
 
@@ -53,3 +54,38 @@ def run(kernel, stream):
         core.launch(on, core.LaunchConfig(grid=1, block=block), kernel(name), *args)
 
     return run_
+
+
+class Tracker(core.MemoryResource):
+    """Device memory whose allocations and frees can be watched."""
+
+    is_device_accessible, is_host_accessible, device_id = True, False, 0
+
+    def __init__(self):
+        self.live, self.freed_on = {}, []
+
+    def allocate(self, size, *, stream):
+        inner = core.Device(0).allocate(size, stream=stream)
+        self.live[inner.handle] = inner
+        return core.Buffer.from_handle(inner.handle, size, self, stream=stream)
+
+    def deallocate(self, ptr, size, *, stream):
+        self.freed_on.append(stream)
+        self.live.pop(ptr).close(stream)
+
+
+@pytest.fixture
+def tracker(device):
+    return Tracker()
+
+
+@pytest.fixture
+def ints(stream):
+    """Makes an Array of the given int32 values."""
+    return lambda *values: core.Array.from_numpy(np.array(values, "i4"), stream=stream)
+
+
+@pytest.fixture(scope="session")
+def conditions(compile_kernels):
+    """The kernels that set a graph's conditions."""
+    return compile_kernels(define_macro="CONDITIONS")

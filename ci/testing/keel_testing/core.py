@@ -1,11 +1,14 @@
 """Helpers for the tests of cuda.core."""
 
 import ctypes
+import gc
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import textwrap
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -27,15 +30,43 @@ def run_python(source, *args, timeout=120, **environment):
     return done.stdout.strip()
 
 
+def eventually(condition):
+    """Whether a condition comes true soon. The driver lets go of what it holds on a thread of its own."""
+    deadline = time.monotonic() + 5
+    while not condition() and time.monotonic() < deadline:
+        gc.collect()
+        time.sleep(0.01)
+    return condition()
+
+
+def read(buffer, dtype="i4", stream=None):
+    """A buffer's contents, as a list."""
+    from cuda.core import Array
+
+    return Array(buffer, buffer.size, "u1").view(dtype).to_numpy(stream=stream).tolist()
+
+
+def _build_nvml(compiler, source, header, output):
+    declared, defined = (
+        set(re.findall(r"\b(nvml[A-Z]\w+)\(", path.read_text())) for path in (header, source)
+    )
+    rest = [f"-Wl,--defsym={name}=succeed" for name in sorted(declared - defined)]
+    subprocess.run(
+        [*compiler, "-shared", "-Wl,-soname,libnvidia-ml.so.1", source, *rest, "-o", output], check=True
+    )
+    return output
+
+
 def double_environment():
-    """Builds the libcuda double if its source has changed. Returns the variables that make a child use it."""
+    """Builds the doubles of libcuda and NVML if need be. Returns the variables that make a child use them."""
     import nvidia
 
     include = next(
         header.parent for folder in nvidia.__path__ for header in Path(folder).glob("*/include/cuda.h")
     )
     sources = sorted((TESTS / "double").glob("*.cpp"))
-    inputs = [*sources, TESTS / "double" / "double.h", TESTS / "kernels.cu", include / "cuda.h"]
+    nvml = TESTS / "double" / "nvml" / "nvml.cpp"
+    inputs = [*sources, nvml, TESTS / "double" / "double.h", TESTS / "kernels.cu", include / "cuda.h"]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in inputs)).hexdigest()[:16]
     library = ROOT / "build" / "driver-double" / digest / "libcuda.so.1"
     if not library.exists():
@@ -50,6 +81,9 @@ def double_environment():
             )
         link = ["-shared", "-Wl,-soname,libcuda.so.1,-Bsymbolic", *scratch.glob("*.o"), "-ldl", "-o", "built"]
         subprocess.run([*compiler, *link], cwd=scratch, check=True)
+        _build_nvml(compiler, nvml, include / "nvml.h", scratch / "nvml").replace(
+            library.with_name("libnvidia-ml.so.1")
+        )
         (scratch / "built").replace(library)
     search = os.pathsep.join(filter(None, [str(library.parent), os.environ.get("LD_LIBRARY_PATH")]))
     return {"LD_LIBRARY_PATH": search, "KEEL_DRIVER_DOUBLE": "1", "KEEL_REQUIRE_GPU": "1"}

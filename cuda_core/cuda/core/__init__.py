@@ -15,15 +15,32 @@ _HOMES = {
     "_context": ("Context",),
     "_device": ("Device",),
     "_errors": ("CUDAError", "CUDAOutOfMemoryError", "CUDAWarning", "NVRTCError"),
+    "_graphics": ("GraphicsResource",),
+    "_green": (
+        "ContextOptions",
+        "DeviceResources",
+        "SMResource",
+        "SMResourceOptions",
+        "WorkqueueResource",
+        "WorkqueueResourceOptions",
+    ),
+    "_host": ("Host",),
     "_host_call": ("host_launch",),
     "_kernel": ("Kernel",),
     "_launch": ("LaunchConfig", "launch"),
     "_memory.device": ("DeviceMemoryResource",),
+    "_memory.graph": ("GraphMemoryResource",),
+    "_memory.managed": ("ManagedMemoryResource", "ManagedMemoryResourceOptions"),
+    "_memory.managed_buffer": ("ManagedBuffer",),
+    "_memory.pinned": ("LegacyPinnedMemoryResource", "PinnedMemoryResource", "PinnedMemoryResourceOptions"),
+    "_memory.virtual": ("VirtualMemoryBuffer", "VirtualMemoryResource"),
+    "_memory.virtual_options": ("VirtualMemoryResourceOptions",),
     "_object_code": ("ObjectCode",),
     "_options": ("DeviceMemoryResourceOptions", "EventOptions", "StreamOptions"),
     "_stream": ("LEGACY_DEFAULT_STREAM", "PER_THREAD_DEFAULT_STREAM", "Event", "Stream"),
+    "_tensor_map": ("TensorMapDescriptor", "TensorMapDescriptorOptions"),
 }
-_SUBPACKAGES = ("typing",)
+_SUBPACKAGES = ("checkpoint", "dispatch", "graph", "system", "texture", "typing", "utils")
 __all__ = ["__version__", *(name for names in _HOMES.values() for name in names)]
 
 

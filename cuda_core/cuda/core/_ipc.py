@@ -6,6 +6,7 @@ import os
 import weakref
 from dataclasses import dataclass, field
 from multiprocessing import reduction
+from multiprocessing.context import get_spawning_popen
 from typing import Any
 from uuid import UUID
 
@@ -108,4 +109,10 @@ def _receive_handle(duplicate: Any, uuid: UUID | None) -> IPCAllocationHandle:
     return IPCAllocationHandle(duplicate.detach(), uuid)
 
 
-reduction.register(IPCAllocationHandle, lambda h: (_receive_handle, (reduction.DupFd(int(h)), h.uuid)))
+def _send_handle(handle: IPCAllocationHandle) -> tuple[Any, ...]:
+    if (child := get_spawning_popen()) is not None:  # It inherits the descriptor only after this pickling.
+        vars(child).setdefault("_cuda_handles", []).append(handle)
+    return _receive_handle, (reduction.DupFd(int(handle)), handle.uuid)
+
+
+reduction.register(IPCAllocationHandle, _send_handle)

@@ -1,6 +1,6 @@
 """Options of the basic resources. They live apart so that code which passes none never builds the classes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -23,6 +23,11 @@ def choose(name: str, given: object, choices: Mapping[T, V]) -> V:
         if key == given:
             return value
     raise ValueError(f"{name} is {given!r}; expected one of: {', '.join(str(key) for key in choices)}")
+
+
+def member(name: str, given: object, kind: Iterable[V]) -> V:
+    """The member of an enum that equals the value of an option."""
+    return choose(name, given, {value: value for value in kind})
 
 
 @dataclass

@@ -29,13 +29,9 @@ CUstream resolve(CUstream stream) {
     return current()->legacy;
 }
 
-CUresult submit(CUstream stream, const Work& work, CUgraphNode* captured) {
+CUresult submit(CUstream stream, const Work& work) {
     STREAM(stream);
-    if (stream->capture) {
-        CUgraphNode node = capture_node(stream, work);
-        if (captured) *captured = node;
-        return OK;
-    }
+    if (stream->capture) return capture_node(stream, work), OK;
     stream->clock[stream->id]++;
     for (CUdeviceptr address : work.touched) touch(stream, address);
     work.run();

@@ -54,6 +54,12 @@ struct Work {
     CUgraphNodeType type;
     std::function<void()> run;
     std::vector<CUdeviceptr> touched;
+    // What a graph's node gives back. Only the one for `type` is set.
+    CUDA_KERNEL_NODE_PARAMS kernel = {};
+    CUDA_MEMCPY3D copy = {};
+    CUDA_MEMSET_NODE_PARAMS fill = {};
+    CUDA_MEM_ALLOC_NODE_PARAMS memory = {};
+    CUDA_CONDITIONAL_NODE_PARAMS conditional = {};
 };
 
 extern std::recursive_mutex big_lock;
@@ -64,9 +70,11 @@ CUcontext current();
 CUstream resolve(CUstream stream);
 void merge(Clock& into, const Clock& from);
 void touch(CUstream stream, CUdeviceptr address);
-CUresult submit(CUstream stream, const Work& work, CUgraphNode* captured = nullptr);
+CUresult submit(CUstream stream, const Work& work);
 CUgraphNode capture_node(CUstream stream, const Work& work);
 CUresult kernel_work(CUkernel kernel, const unsigned* grid, const unsigned* block, unsigned shared, void** args, Work* work);
+Work copy_work(const CUDA_MEMCPY3D& params);
+Work fill_work(const CUDA_MEMSET_NODE_PARAMS& params);
 CUdeviceptr graph_allocate(size_t size);
 void set_condition_value(unsigned long long handle, unsigned value);
 

@@ -88,21 +88,22 @@ CUresult cuOccupancyMaxActiveClusters(int* count, CUfunction, const CUlaunchConf
 CUresult kernel_work(CUkernel kernel, const unsigned* grid, const unsigned* block, unsigned shared, void** args, Work* work) {
     LIVE(homes[kernel]);
     if (block[0] * block[1] * block[2] > 1024 || int(shared) > kernel->max_shared) return CUDA_ERROR_INVALID_VALUE;
-    std::vector<std::string> values;
+    auto held = std::make_shared<std::pair<std::vector<std::string>, std::vector<void*>>>();
+    auto& [values, pointers] = *held;
     for (auto [ordinal, parameter] : kernel->parameters) {
         values.emplace_back((const char*)args[ordinal], parameter.second);
         if (parameter.second == 8) work->touched.push_back(*(CUdeviceptr*)values.back().data());
     }
     decltype(gridDim) blocks = {grid[0], grid[1], grid[2]}, threads = {block[0], block[1], block[2]};
     work->type = CU_GRAPH_NODE_TYPE_KERNEL;
-    work->run = [=]() mutable {
+    for (std::string& value : values) pointers.push_back(value.data());
+    work->kernel = {nullptr, grid[0], grid[1], grid[2], block[0], block[1], block[2], shared, pointers.data(), nullptr, kernel};
+    work->run = [=] {
         if (!is_live(homes[kernel])) return void(fault("a kernel ran after its library was unloaded"));
         if (!bodies.count(kernel->name)) return;
-        std::vector<void*> pointers;
-        for (std::string& value : values) pointers.push_back(value.data());
         gridDim = blocks, blockDim = threads;
         for (blockIdx.x = 0; blockIdx.x < blocks.x; blockIdx.x++)
-            for (threadIdx.x = 0; threadIdx.x < threads.x; threadIdx.x++) bodies.at(kernel->name)(pointers.data());
+            for (threadIdx.x = 0; threadIdx.x < threads.x; threadIdx.x++) bodies.at(kernel->name)(held->second.data());
     };
     return OK;
 }

@@ -165,6 +165,8 @@ CUresult cuMemRelease(CUmemGenericAllocationHandle handle) { CALL; LIVE((void*)h
 CUresult cuMemExportToShareableHandle(void* file, CUmemGenericAllocationHandle handle, CUmemAllocationHandleType, unsigned long long) { CALL; return *(int*)file = dup(((Physical*)handle)->file), OK; }
 CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* file, CUmemAllocationHandleType) { CALL; return *handle = size_t(new Physical(dup(size_t(file)))), OK; }
 
+CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* properties, CUmemGenericAllocationHandle) { CALL; return *properties = {}, OK; }
+
 CUresult cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t, CUdeviceptr hint, unsigned long long) {
     CALL;
     *address = CUdeviceptr(mmap((void*)hint, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
@@ -259,7 +261,10 @@ CUresult cuMemRangeGetAttribute(void* data, size_t size, CUmem_range_attribute a
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
     CALL;
-    return submit(stream, {CU_GRAPH_NODE_TYPE_MEMCPY, [=] { memmove((void*)to, (void*)from, size); }, {to, from}});
+    CUDA_MEMCPY3D p = {};
+    p.dstMemoryType = p.srcMemoryType = CU_MEMORYTYPE_UNIFIED, p.dstDevice = to, p.srcDevice = from;
+    p.WidthInBytes = size, p.Height = p.Depth = 1;
+    return submit(stream, copy_work(p));
 }
 
 CUresult cuMemcpyBatchAsync(CUdeviceptr* to, CUdeviceptr* from, size_t* sizes, size_t count, CUmemcpyAttributes*, size_t*, size_t, CUstream stream) {
@@ -268,8 +273,17 @@ CUresult cuMemcpyBatchAsync(CUdeviceptr* to, CUdeviceptr* from, size_t* sizes, s
     return OK;
 }
 
+Work fill_work(const CUDA_MEMSET_NODE_PARAMS& p) {
+    auto run = [=] {
+        for (size_t i = 0; i < p.width * p.height; i++)
+            memcpy((char*)p.dst + i / p.width * p.pitch + i % p.width * p.elementSize, &p.value, p.elementSize);
+    };
+    Work work = {CU_GRAPH_NODE_TYPE_MEMSET, run, {p.dst}};
+    return work.fill = p, work;
+}
+
 template <class T> static CUresult fill(CUdeviceptr to, T value, size_t count, CUstream stream) {
-    return submit(stream, {CU_GRAPH_NODE_TYPE_MEMSET, [=] { std::fill_n((T*)to, count, value); }, {to}});
+    return submit(stream, fill_work({to, 0, value, sizeof(T), count, 1}));
 }
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream) { CALL; return fill(to, value, count, stream); }
 CUresult cuMemsetD16Async(CUdeviceptr to, unsigned short value, size_t count, CUstream stream) { CALL; return fill(to, value, count, stream); }

@@ -8,6 +8,7 @@ from typing import Any
 from cuda.core._bindings import call, destroyer, driver, filled
 from cuda.core._device import Device
 from cuda.core._handle import Handle, within
+from cuda.core._host import Host
 from cuda.core._live_set import LiveSet
 
 LOCATIONS = {"none": 0, "device": 1, "host": 2, "host_numa": 3, "host_numa_current": 4}  # CUmemLocationType
@@ -20,6 +21,16 @@ def location(kind: str, number: int = 0, into: Any = None) -> Any:
     """A `CUmemLocation`: a new one, or `into`."""
     target = driver.CUmemLocation if into is None else into
     return filled(target, type=driver.CUmemLocationType(LOCATIONS[kind]), id=number)
+
+
+def location_of(place: Device | Host, into: Any = None) -> Any:
+    if isinstance(place, Device):
+        return location("device", place.device_id, into)
+    if not isinstance(place, Host):
+        raise TypeError(f"A location is a Device or a Host, not {type(place).__name__}")
+    if place.numa_id is not None:
+        return location("host_numa", place.numa_id, into)
+    return location("host_numa_current" if place.is_numa_current else "host", 0, into)
 
 
 def access(flags: int, kind: str, number: int) -> Any:
@@ -85,7 +96,7 @@ class PoolAttributes(Attributes):
 
     def __init__(self, pool: Handle) -> None:
         def key(name: str) -> object:
-            return driver.CUmemPool_attribute[f"CU_MEMPOOL_ATTR_{name}"]
+            return getattr(driver.CUmemPool_attribute, f"CU_MEMPOOL_ATTR_{name}")
 
         self._get = lambda name: call(driver.cuMemPoolGetAttribute, int(pool), key(name))
         self._set = lambda name, value: call(driver.cuMemPoolSetAttribute, int(pool), key(name), value)
