@@ -29,7 +29,15 @@ def build(arch: str) -> Path:
 
     def compile_one(name: str) -> None:
         if not (library := folder / f"{name}.so").exists():
-            flags = ["-O3", "-std=c++17", f"-arch={arch}", "-shared", "-Xcompiler=-fPIC,-s", "-cudart=shared", "-w"]
+            flags = [
+                "-O3",
+                "-std=c++17",
+                f"-arch={arch}",
+                "-shared",
+                "-Xcompiler=-fPIC,-s",
+                "-cudart=shared",
+                "-w",
+            ]
             subprocess.run([nvcc, *flags, f"-I{include}", f"-D{name}_", SOURCE, "-o", library], check=True)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:

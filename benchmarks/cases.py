@@ -13,7 +13,15 @@ import numpy as np
 import torch
 
 Prepared = tuple[Callable[[], Any], int]
-DTYPES = {"f32": "float32", "f64": "float64", "i32": "int32", "i64": "int64", "u8": "uint8", "u32": "uint32", "u64": "uint64"}
+DTYPES = {
+    "f32": "float32",
+    "f64": "float64",
+    "i32": "int32",
+    "i64": "int64",
+    "u8": "uint8",
+    "u32": "uint32",
+    "u64": "uint64",
+}
 
 
 def random(n: int, dtype: str, skew: str = "random") -> torch.Tensor:
@@ -147,7 +155,12 @@ class Select(Case):
 
     def prepare(self, compute: Any) -> Prepared:
         half = self.zero.dtype.type(0.5)
-        given = {"d_in": self.x, "d_out": self.y, "d_num_selected_out": self.count, "cond": lambda v: v < half}
+        given = {
+            "d_in": self.x,
+            "d_out": self.y,
+            "d_num_selected_out": self.count,
+            "cond": lambda v: v < half,
+        }
         return two_calls(compute.make_select(**given), num_items=self.n, **given)
 
     def is_right(self) -> bool:
@@ -172,7 +185,9 @@ class Partition(Case):
         x = self.x
         parts = x[x < 0.25], x[(x >= 0.25) & (x < 0.5)], x[x >= 0.5]
         counts_agree = self.count.tolist() == [len(part) for part in parts[:2]]
-        return counts_agree and all(torch.equal(y[: len(p)], p) for y, p in zip(self.outputs, parts, strict=True))
+        return counts_agree and all(
+            torch.equal(y[: len(p)], p) for y, p in zip(self.outputs, parts, strict=True)
+        )
 
 
 class UniqueByKey(Case):
@@ -206,7 +221,11 @@ class Histogram(Case):
 
     def prepare(self, compute: Any) -> Prepared:
         given = {"d_samples": self.x, "d_histogram": self.y, "num_samples": self.n}
-        given |= {"h_num_output_levels": np.array([257], np.int32), "h_lower_level": self.zero, "h_upper_level": self.zero + 1}
+        given |= {
+            "h_num_output_levels": np.array([257], np.int32),
+            "h_lower_level": self.zero,
+            "h_upper_level": self.zero + 1,
+        }
         return two_calls(compute.make_histogram_even(**given), **given)
 
     def is_right(self) -> bool:
@@ -221,7 +240,9 @@ class RadixKeys(Case):
         names = ("d_in_keys", "d_out_keys", "d_in_values", "d_out_values")
         unsigned = [array.view(getattr(torch, DTYPES[self.dtype])) for array in self.arrays]
         given = dict.fromkeys(names) | dict(zip(names, unsigned, strict=False))
-        return two_calls(compute.make_radix_sort(order=compute.SortOrder.ASCENDING, **given), num_items=self.n, **given)
+        return two_calls(
+            compute.make_radix_sort(order=compute.SortOrder.ASCENDING, **given), num_items=self.n, **given
+        )
 
     def is_right(self) -> bool:
         return torch.equal(flip_sign(self.y, self.dtype), flip_sign(self.x, self.dtype).sort().values)
@@ -266,15 +287,25 @@ class TopK(Case):
             return None
         from cuda.compute.algorithms._top_k import run_top_k
 
-        given = {"d_in": self.x, "d_out": self.y, "d_out_indices": self.indices, "k": self.m, "num_items": self.n}
-        return lambda: compute.top_k_into(**given), run_top_k(*self.arrays, None, self.n, self.m, True, None, None)
+        given = {
+            "d_in": self.x,
+            "d_out": self.y,
+            "d_out_indices": self.indices,
+            "k": self.m,
+            "num_items": self.n,
+        }
+        return lambda: compute.top_k_into(**given), run_top_k(
+            *self.arrays, None, self.n, self.m, True, None, None
+        )
 
     def with_torch(self) -> None:
         torch.topk(self.x, self.m, sorted=False, out=(self.y, self.indices))
 
     def is_right(self) -> bool:
         best = self.x.sort(descending=True).values[: self.m]
-        return torch.equal(self.y.sort(descending=True).values, best) and torch.equal(self.x[self.indices], self.y)
+        return torch.equal(self.y.sort(descending=True).values, best) and torch.equal(
+            self.x[self.indices], self.y
+        )
 
 
 class Segmented(Case):
@@ -297,18 +328,28 @@ class SegmentedReduce(Segmented):
     def prepare(self, compute: Any) -> Prepared:
         given = {"d_in": self.x, "d_out": self.y, "op": compute.OpKind.PLUS, "h_init": self.zero, **self.ends}
         hint = None if is_keel(compute) or self.lopsided else self.length
-        return two_calls(compute.make_segmented_reduce(**given), num_segments=self.m, max_segment_size=hint, **given)
+        return two_calls(
+            compute.make_segmented_reduce(**given), num_segments=self.m, max_segment_size=hint, **given
+        )
 
     def is_right(self) -> bool:
         totals = torch.cat([self.x.new_zeros(1), self.x]).cumsum(0, dtype=torch.float64)
-        return torch.allclose(self.y[: self.m].double(), totals[self.offsets.long()].diff(), rtol=1e-3, atol=1e-4)
+        return torch.allclose(
+            self.y[: self.m].double(), totals[self.offsets.long()].diff(), rtol=1e-3, atol=1e-4
+        )
 
 
 class SegmentedSort(Segmented):
     cub = "segmented_sort"
 
     def prepare(self, compute: Any) -> Prepared:
-        given = {"d_in_keys": self.x, "d_out_keys": self.y, "d_in_values": None, "d_out_values": None, **self.ends}
+        given = {
+            "d_in_keys": self.x,
+            "d_out_keys": self.y,
+            "d_in_values": None,
+            "d_out_values": None,
+            **self.ends,
+        }
         sort = compute.make_segmented_sort(order=compute.SortOrder.ASCENDING, **given)
         return two_calls(sort, num_items=self.n, num_segments=self.m, **given)
 

@@ -16,7 +16,11 @@ ITEMS = 1 << 20
 def main() -> None:
     side, algorithm = sys.argv[1:]
     x = torch.randint(0, 100, (ITEMS,), dtype=torch.int32, device="cuda")
-    y, count, zero = torch.zeros_like(x), torch.zeros(1, dtype=torch.int64, device="cuda"), np.zeros(1, np.int32)
+    y, count, zero = (
+        torch.zeros_like(x),
+        torch.zeros(1, dtype=torch.int64, device="cuda"),
+        np.zeros(1, np.int32),
+    )
     compute = import_compute(side)
     torch.cuda.synchronize()
 
@@ -33,7 +37,12 @@ def main() -> None:
     seconds = time.perf_counter() - start
 
     data = x.cpu().numpy()
-    expected = {"reduce": [data.sum()], "scan": data.cumsum(), "select": data[data < 50], "sort": np.sort(data)}[algorithm]
+    expected = {
+        "reduce": [data.sum()],
+        "scan": data.cumsum(),
+        "select": data[data < 50],
+        "sort": np.sort(data),
+    }[algorithm]
     assert np.array_equal(y.cpu().numpy()[: len(expected)], expected)
     print(seconds)
 

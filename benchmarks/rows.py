@@ -21,7 +21,11 @@ class Row(NamedTuple):
     def variants(self) -> list[tuple[str, str]]:
         """(dtype, skew) pairs, the row's own first."""
         wide = [(_WIDE[self.dtype], "random")] if self.dtype in _WIDE else []
-        return [(self.dtype, "random"), *wide, *((self.dtype, skew) for skew in ("few", "sorted", "equal") * self.has_keys)]
+        return [
+            (self.dtype, "random"),
+            *wide,
+            *((self.dtype, skew) for skew in ("few", "sorted", "equal") * self.has_keys),
+        ]
 
 
 ROWS = {
@@ -41,7 +45,9 @@ ROWS = {
     "top 2^20": Row("TopK", "f32", FLOOR, None, False, {"k": 2**20}),
     "segmented reduce, 16": Row("SegmentedReduce", "f32", 0.8, 1.05),
     "segmented reduce, 4,096": Row("SegmentedReduce", "f32", 0.95, 1.0, False, {"length": 4096}),
-    "segmented reduce, lopsided": Row("SegmentedReduce", "f32", 20, 55, False, {"length": 4096, "lopsided": True}),
+    "segmented reduce, lopsided": Row(
+        "SegmentedReduce", "f32", 20, 55, False, {"length": 4096, "lopsided": True}
+    ),
     "unique by key": Row("UniqueByKey", "i32", 0.9, 1.2, True),
     "partition": Row("Partition", "f32", 0.9, 1.2),
     "segmented sort, 16": Row("SegmentedSort", "f32", 0.9, 1.2),

@@ -53,7 +53,13 @@ class Result(NamedTuple):
 
 
 def output_of(side: str, *arguments: str, **variables: str) -> Any:
-    done = subprocess.run([sys.executable, *arguments], cwd=HERE, env=environment(side) | variables, stdout=subprocess.PIPE, check=True)
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=HERE,
+        env=environment(side) | variables,
+        stdout=subprocess.PIPE,
+        check=True,
+    )
     return json.loads(done.stdout.splitlines()[-1])
 
 
@@ -64,15 +70,25 @@ def host() -> Iterator[Result]:
 
 def calls() -> Iterator[Result]:
     core = output_of("keel", "core_calls.py")
-    yield Result("core.launch, pointers", core["launch_pointers"], core["c_launch"], "C", "us", 1.15, 1.05, True)
-    yield Result("core.launch, 3 PyTorch tensors", core["launch_tensors"], core["c_launch"], "C", "us", 1.4, 1.15, True)
+    yield Result(
+        "core.launch, pointers", core["launch_pointers"], core["c_launch"], "C", "us", 1.15, 1.05, True
+    )
+    yield Result(
+        "core.launch, 3 PyTorch tensors", core["launch_tensors"], core["c_launch"], "C", "us", 1.4, 1.15, True
+    )
     yield Result("allocate and close", core["allocate_close"], core["c_allocate"], "C", "us", 1.8, 1.3, True)
     ours, theirs = (output_of(side, "bindings_calls.py") for side in ("keel", "bindings"))
     for name in ours:
-        yield Result(name, ours[name], theirs[name], "nvidia", "us", 0.85 if "Launch" in name else 0.8, None, True)
+        yield Result(
+            name, ours[name], theirs[name], "nvidia", "us", 0.85 if "Launch" in name else 0.8, None, True
+        )
     ours, theirs = (output_of(side, "compute_calls.py", side) for side in ("keel", "nvidia"))
-    yield Result("reduce_into, one shot", ours["one_shot"], theirs["one_shot"], "nvidia", "us", 0.25, None, True)
-    yield Result("make_reduce_into object", ours["prepared"], theirs["prepared"], "nvidia", "us", 0.7, None, True)
+    yield Result(
+        "reduce_into, one shot", ours["one_shot"], theirs["one_shot"], "nvidia", "us", 0.25, None, True
+    )
+    yield Result(
+        "make_reduce_into object", ours["prepared"], theirs["prepared"], "nvidia", "us", 0.7, None, True
+    )
 
 
 def imports() -> Iterator[Result]:
@@ -85,7 +101,9 @@ def imports() -> Iterator[Result]:
     for statement, (peer, must, aim) in statements.items():
         timed = f"start = time.perf_counter(); {statement}; print(1e3 * (time.perf_counter() - start))"
         program = f"import time, numpy; numpy.row_stack = numpy.vstack; {timed}"
-        ours, theirs = (statistics.median(output_of(side, "-c", program) for _ in range(3)) for side in ("keel", peer))
+        ours, theirs = (
+            statistics.median(output_of(side, "-c", program) for _ in range(3)) for side in ("keel", peer)
+        )
         yield Result(f"import {statement.split()[1]}", ours, theirs, "nvidia", "ms", must, aim)
 
 
@@ -94,13 +112,17 @@ def first() -> Iterator[Result]:
 
     def cold_then_warm(job: tuple[str, str]) -> list[float]:
         with tempfile.TemporaryDirectory() as empty:
-            caches = dict.fromkeys(("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), empty)
+            caches = dict.fromkeys(
+                ("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), empty
+            )
             return [output_of(job[0], "first_result.py", *job, **caches) for _ in range(2)]
 
     with ThreadPoolExecutor(len(targets)) as pool:
         theirs = list(pool.map(cold_then_warm, [("nvidia", name) for name in targets]))
     for (name, target), peer in zip(targets.items(), theirs, strict=True):
-        ours = cold_then_warm(("keel", name))  # Alone: at tens of milliseconds, another process's start shows.
+        ours = cold_then_warm(
+            ("keel", name)
+        )  # Alone: at tens of milliseconds, another process's start shows.
         yield Result(f"first {name}, cold", ours[0], peer[0], "nvidia", "s", *target)
         yield Result(f"first {name}, next process", ours[1], peer[1], "nvidia", "s", 100, 500)
 
@@ -109,22 +131,44 @@ def throughput(only: list[str], sides: list[str]) -> Iterator[Result]:
     groups: dict[tuple[str, str], list[Job]] = {}
     for name, row in ROWS.items():
         for dtype, skew in row.variants() if not only or name.startswith((*only,)) else ():
-            jobs = [{"row": name, "dtype": dtype, "skew": skew, "size": size} for size in (FULL_SIZE, *OTHER_SIZES)]
+            jobs = [
+                {"row": name, "dtype": dtype, "skew": skew, "size": size}
+                for size in (FULL_SIZE, *OTHER_SIZES)
+            ]
             groups.setdefault((row.kind, dtype), []).extend(jobs)
     processes = {"keel": 3, "cub": 1, "torch": 1, "nvidia": 10}
     done = run_jobs([share for side in sides for share in deal(side, list(groups.values()), processes[side])])
     for job in (job for group in groups.values() for job in group):
-        row, name = ROWS[job["row"]], f"{job['row']} {job['dtype']} 2^{job['size']} {job['skew']}".removesuffix(" random")
+        row, name = (
+            ROWS[job["row"]],
+            f"{job['row']} {job['dtype']} 2^{job['size']} {job['skew']}".removesuffix(" random"),
+        )
         found = {result["side"]: result for result in done if job.items() <= result.items()}
-        errors = "; ".join(f"{side}: {result['error']}" for side, result in found.items() if "error" in result)
-        peers = sorted((result["ms"], side) for side, result in found.items() if side != "keel" and "ms" in result)
+        errors = "; ".join(
+            f"{side}: {result['error']}" for side, result in found.items() if "error" in result
+        )
+        peers = sorted(
+            (result["ms"], side) for side, result in found.items() if side != "keel" and "ms" in result
+        )
         if not (peers and "ms" in found["keel"]):
-            yield Result(name, found["keel"].get("ms", float("nan")), float("nan"), "none", "ms", row.must, note=errors)
+            yield Result(
+                name, found["keel"].get("ms", float("nan")), float("nan"), "none", "ms", row.must, note=errors
+            )
             continue
-        used, allowed = found["keel"]["storage"], 1.1 * found.get("cub", {}).get("storage", float("inf")) + 2**20
+        used, allowed = (
+            found["keel"]["storage"],
+            1.1 * found.get("cub", {}).get("storage", float("inf")) + 2**20,
+        )
         note = f"storage {used} > {allowed:.0f} {errors}" if used > allowed else errors
         is_main = (job["dtype"], job["skew"], job["size"]) == (row.dtype, "random", FULL_SIZE)
-        yield Result(name, found["keel"]["ms"], *peers[0], "ms", *((row.must, row.aim) if is_main else (FLOOR, None)), note=note)
+        yield Result(
+            name,
+            found["keel"]["ms"],
+            *peers[0],
+            "ms",
+            *((row.must, row.aim) if is_main else (FLOOR, None)),
+            note=note,
+        )
 
 
 def card() -> str | None:
@@ -138,7 +182,9 @@ def card() -> str | None:
 def main() -> None:
     groups = {"calls": calls, "imports": imports, "first": first, "host": host}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(groups)} and throughput; by default all")
+    parser.add_argument(
+        "groups", nargs="*", help=f"any of {', '.join(groups)} and throughput; by default all"
+    )
     parser.add_argument("--rows", nargs="+", default=[], help="only the throughput rows whose names start so")
     parser.add_argument("--peers", nargs="+", default=["cub", "torch", "nvidia"], help="the throughput peers")
     parser.add_argument("--json", type=Path, default=HERE.parent / "build" / "benchmarks.json")
@@ -148,7 +194,11 @@ def main() -> None:
         parser.error(f"there is no group {unknown.pop()}")
     chosen = options.groups or list(groups)
     if chosen != ["host"] and not (card() and "KEEL_COMPUTE_PEER_PYTHONPATH" in os.environ):
-        reason = "The peers are not set up: run `./pixiw run gpu-bundle && ci/gpu.sh bench`" if card() else "There is no GPU"
+        reason = (
+            "The peers are not set up: run `./pixiw run gpu-bundle && ci/gpu.sh bench`"
+            if card()
+            else "There is no GPU"
+        )
         print(f"{reason}. Only the host target is measured.")
         chosen = ["host"]
 
@@ -158,13 +208,17 @@ def main() -> None:
         try:
             for result in groups[group]():
                 print(result, flush=True)
-                results.append(result._asdict() | {"group": group, "ratio": result.ratio, "met": result.is_met})
+                results.append(
+                    result._asdict() | {"group": group, "ratio": result.ratio, "met": result.is_met}
+                )
         except subprocess.CalledProcessError as error:
             print(f"{group} failed: {error}")
             failed = True
     options.json.parent.mkdir(parents=True, exist_ok=True)
     options.json.write_text(json.dumps({"card": card(), "results": results}, indent=1))
-    print(f"{sum(r['met'] for r in results)} of {len(results)} rows meet their target. Written to {options.json}")
+    print(
+        f"{sum(r['met'] for r in results)} of {len(results)} rows meet their target. Written to {options.json}"
+    )
     sys.exit(failed)
 
 

@@ -25,7 +25,12 @@ def jobs_for(request: str) -> list[Job]:
     job = {"row": row, "dtype": dtype or ROWS[row].dtype, "skew": "random", "size": int(size or FULL_SIZE)}
     tried = [dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values())]
     return [
-        job | {"title": f"{subject} {name}", "tried": one, "tuning": SETTINGS | {name: SETTINGS[name]._replace(**one)}}
+        job
+        | {
+            "title": f"{subject} {name}",
+            "tried": one,
+            "tuning": SETTINGS | {name: SETTINGS[name]._replace(**one)},
+        }
         for one in tried
     ]
 

@@ -28,7 +28,9 @@ def main() -> None:
         report = subprocess.run(command, stdout=subprocess.PIPE, check=True, text=True).stdout
     print(report)
     if "no GPU" in report or counted != expected:
-        sys.exit("The demo did not run on a GPU" if counted == expected else "The counts differ from Counter's")
+        sys.exit(
+            "The demo did not run on a GPU" if counted == expected else "The counts differ from Counter's"
+        )
     print(f"{report.splitlines()[0]} All agree with Counter's, over {copies * len(piece) / 2**30:.3f} GiB.")
 
 

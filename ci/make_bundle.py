@@ -27,7 +27,17 @@ def main() -> None:
     for name in COMPONENTS:
         python("-m", "build", "--wheel", "--no-isolation", "--outdir", BUNDLE / "keel", f"cuda_{name}")
     for wanted in sorted((ROOT / "ci" / "bundle").glob("*.txt")):
-        python("-m", "pip", "download", "--no-deps", "--only-binary=:all:", "-r", wanted, "-d", BUNDLE / wanted.stem)
+        python(
+            "-m",
+            "pip",
+            "download",
+            "--no-deps",
+            "--only-binary=:all:",
+            "-r",
+            wanted,
+            "-d",
+            BUNDLE / wanted.stem,
+        )
     if shutil.which("nvcc"):
         libraries = python(ROOT / "benchmarks" / "build_cub.py").splitlines()[-1]
         shutil.make_archive(str(BUNDLE / "cub"), "gztar", libraries)

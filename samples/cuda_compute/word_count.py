@@ -67,7 +67,12 @@ def count_words(text, stage):
 def files_in(path):
     if not path.is_dir():
         return [path]
-    return [file for entry in sorted(path.iterdir()) if entry.is_file() or is_real_folder(entry) for file in files_in(entry)]
+    return [
+        file
+        for entry in sorted(path.iterdir())
+        if entry.is_file() or is_real_folder(entry)
+        for file in files_in(entry)
+    ]
 
 
 def is_real_folder(path):
@@ -77,10 +82,16 @@ def is_real_folder(path):
 def read(paths):
     """The files' bytes, with a line break around each so that no word spans two."""
     if paths:
-        files = [file for path in paths for file in files_in(Path(os.environ.get("KEEL_CALLER_CWD", ""), path))]
+        files = [
+            file for path in paths for file in files_in(Path(os.environ.get("KEEL_CALLER_CWD", ""), path))
+        ]
     else:
         library = Path(sysconfig.get_path("stdlib"))
-        files = [file for file in sorted(library.rglob("*.py")) if "site-packages" not in file.relative_to(library).parts]
+        files = [
+            file
+            for file in sorted(library.rglob("*.py"))
+            if "site-packages" not in file.relative_to(library).parts
+        ]
     return b"\n".join([b"", *(file.read_bytes().removeprefix(codecs.BOM_UTF8) for file in files), b""])
 
 
@@ -105,7 +116,9 @@ def show(words, where, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="files or folders; by default Python's standard library")
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="files or folders; by default Python's standard library"
+    )
     parser.add_argument("--json", action="store_true", help="print only a {word: count} object of every word")
     options = parser.parse_args()
     gpu, seconds = find_gpu(), {}

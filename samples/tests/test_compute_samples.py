@@ -79,8 +79,13 @@ def test_group_by():
     random = np.random.default_rng(0)
     shop, units = random.integers(100, 106, 10**6), random.integers(1, 9, 10**6)
     price = random.lognormal(2, 0.5, 10**6).astype(np.float32)
-    rows = np.array(re.findall(r"shop (\d+): (\d+) units, revenue (\d+), top price (\S+)", run("group_by").stdout), float)
-    expected = [(k, units[shop == k].sum(), (price * units)[shop == k].sum(), price[shop == k].max()) for k in range(100, 106)]
+    rows = np.array(
+        re.findall(r"shop (\d+): (\d+) units, revenue (\d+), top price (\S+)", run("group_by").stdout), float
+    )
+    expected = [
+        (k, units[shop == k].sum(), (price * units)[shop == k].sum(), price[shop == k].max())
+        for k in range(100, 106)
+    ]
     assert rows == pytest.approx(np.array(expected), rel=1e-4)
 
 

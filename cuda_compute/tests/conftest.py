@@ -1,0 +1,15 @@
+import pytest
+from keel_testing.compute import PLACES, Place
+
+from cuda import compute
+from cuda.compute._engine import algorithm
+from cuda.jit.embed import Target
+
+
+@pytest.fixture(params=PLACES)
+def place(request, monkeypatch):
+    if request.param == "fibers":
+        monkeypatch.setattr(algorithm, "host_target", Target(90, 2, on_fibers=True))
+    compute.clear_all_caches()
+    yield Place(request.param)
+    compute.clear_all_caches()

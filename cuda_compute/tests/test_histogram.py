@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from keel_testing.compute import BF16, FLOATS, INTEGERS, across, assert_same, drawn, get
+
+from cuda import compute
+
+
+@across("float32", on_gpu=FLOATS)
+@drawn
+def test_floats(draw, place, dtype):
+    x = np.concatenate([draw.random.uniform(-5, 5, draw.size()), [np.nan, np.inf, -4, 4, -0.0]]).astype(dtype)
+    bins = draw.one_of(256, 1, 8, 4096, 32_768)  # Powers of two, so that no edge is rounded.
+    out = place.garbage(bins, "uint32")
+    given = {"d_samples": place.put(x), "d_histogram": out, "num_samples": len(x)}
+    given |= {
+        "h_num_output_levels": np.int32([bins + 1]),
+        "h_lower_level": np.float32([-4]),
+        "h_upper_level": np.float32([4]),
+    }
+    place.run(compute.make_histogram_even(**given), **given)
+    wide = x.astype(np.float64 if dtype == "float64" else np.float32)
+    places = np.minimum(((wide[(wide >= -4) & (wide < 4)] + 4) * (bins / 8)).astype(int), bins - 1)
+    assert_same(out, np.bincount(places, minlength=bins).astype(np.uint32))
+
+
+@across("int8", "uint64", on_gpu=INTEGERS)
+@drawn
+def test_integers_are_binned_exactly(draw, place, dtype):
+    x, limits = draw.keys(min(draw.size(), 30_000), dtype), np.iinfo(dtype)
+    lower = draw.integer(limits.min, limits.max - 1)
+    upper, bins = draw.integer(lower + 1, limits.max), draw.one_of(7, 1, 256, 300, 10_000)
+    places = [(v - lower) * bins // (upper - lower) for v in x.tolist() if lower <= v < upper]
+    levels = np.array([lower, upper], dtype)
+    assert_same(compute.histogram(place.put(x), bins, *levels), np.bincount(np.int64(places), minlength=bins))
+
+
+def test_bfloat16_falls_in_the_bins_that_float32_does(place):
+    x = np.random.default_rng(0).random(5000).astype(BF16)
+    counts = [
+        get(compute.histogram(place.put(v), 300, np.float32(0), np.float32(1))) for v in (x, x.astype("f4"))
+    ]
+    assert_same(*counts)
+    assert counts[0].sum() == (x < 1).sum()
+
+
+def test_a_histogram_of_nothing_is_zeros(place):
+    assert (
+        get(compute.histogram(place.put(np.float32([])), 3, np.float32(0), np.float32(1))).tolist() == [0] * 3
+    )
+
+
+@drawn
+def test_uneven_bins(draw, place):
+    x, levels = (
+        draw.random.normal(size=draw.size()),
+        np.sort(draw.random.normal(size=draw.one_of(2, 40, 9000))),
+    )
+    x = np.concatenate([x, levels[:-1], [np.nan]])
+    assert_same(compute.histogram_range(place.put(x), place.put(levels)), np.histogram(x[:-1], levels)[0])
+
+
+@pytest.mark.parametrize(
+    ("bins", "lower", "upper", "message"),
+    [
+        (0, 0, 1, "bins must be"),
+        (4, 1, 1, "must be below"),
+        (4, 0, np.inf, "finite"),
+        (4, np.nan, 1, "must be below"),
+    ],
+)
+def test_bad_levels(bins, lower, upper, message):
+    with pytest.raises(ValueError, match=message):
+        compute.histogram(np.zeros(3), bins, lower, upper)

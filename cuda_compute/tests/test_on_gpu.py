@@ -1,0 +1,186 @@
+"""What only a GPU can show: huge inputs, streams, graphs, other libraries and reproducible bits."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from keel_testing.core import run_python
+
+from cuda import compute
+from cuda.compute import ConstantIterator, CountingIterator, OpKind
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def torch():
+    import torch
+
+    yield torch
+    torch.cuda.empty_cache()
+
+
+def test_past_two_to_the_32(torch):
+    n = 2**32 + 1
+    x = torch.ones(n, dtype=torch.uint8, device="cuda")
+    assert int(compute.sum(x)) == n
+    compute.inclusive_scan(d_in=x, d_out=x, op=OpKind.PLUS, num_items=n)  # x[i] is i + 1, modulo 256.
+    assert int(compute.lazy(x).enumerate(1).filter(lambda p: p[0] % 256 != p[1]).count()) == 0
+    assert x[-3:].tolist() == [255, 0, 1]
+    counts = compute.histogram(x, 256, 0, 256).to_numpy()
+    assert counts.tolist() == [2**24, 2**24 + 1, *[2**24] * 254]
+
+    y = torch.empty_like(x)
+    backwards = compute.PermutationIterator(x, compute.ReverseIterator(CountingIterator(n - 1)))
+    compute.unary_transform(d_in=backwards, d_out=y, op=OpKind.IDENTITY, num_items=n)
+    assert (y[:3].tolist(), y[-2:].tolist()) == ([1, 0, 255], [2, 1])
+
+    count = torch.zeros(1, dtype=torch.int64, device="cuda")
+    x[-1] = 77
+    compute.select(d_in=x, d_out=y, d_num_selected_out=count, cond=lambda v: True, num_items=n)
+    assert count.item() == n and y[-3:].tolist() == [255, 0, 77]
+
+    for size in (2**32 - 1, n):
+        compute.radix_sort(d_in_keys=x, d_out_keys=y, num_items=size, order=compute.SortOrder.ASCENDING)
+        assert int(compute.lazy(y[: size - 1]).zip(y[1:size]).filter(lambda p: p[0] > p[1]).count()) == 0
+        before, after = (compute.histogram(v[:size], 256, 0, 256).to_numpy().tolist() for v in (x, y))
+        assert before == after
+
+    x.zero_()[-1] = 9
+    assert int(compute.argmax(x)) == n - 1
+    assert compute.top_k(x, 2)[1].to_numpy().tolist() == [n - 1, 0]
+    ends = {"start_offsets_in": ConstantIterator(0), "end_offsets_in": ConstantIterator(n), "num_segments": 1}
+    compute.segmented_reduce(d_in=x, d_out=count, op=OpKind.PLUS, h_init=np.int64(0), **ends)
+    assert count.item() == 9
+
+
+def test_floats_give_the_same_bits_every_time(torch):
+    x = torch.randn(10_000_019, device="cuda") * 1e3
+    keys = torch.arange(len(x), device="cuda") // 3_000_000
+    offsets = torch.tensor([0, 5, 900, 4_000_000, len(x)], device="cuda")
+    ends = {"start_offsets_in": offsets[:-1], "end_offsets_in": offsets[1:], "num_segments": 4}
+
+    def results():
+        sums = torch.empty(4, device="cuda")
+        compute.segmented_reduce(d_in=x, d_out=sums, op=OpKind.PLUS, h_init=np.float32(0), **ends)
+        return [
+            sums,
+            *map(torch.from_dlpack, (compute.sum(x), compute.scan(x), compute.reduce_by_key(keys, x)[1])),
+        ]
+
+    first = results()
+    assert torch.allclose(first[2].double(), x.double().cumsum(0), rtol=1e-4, atol=50)
+    for _ in range(200):
+        assert all(map(torch.equal, results(), first))
+
+
+def test_large_sorts(torch):
+    x = torch.randint(-(2**20), 2**20, (20_000_003,), dtype=torch.int32, device="cuda")
+    values, order = x.sort(stable=True)
+    assert torch.equal(torch.from_dlpack(compute.sort(x)), values)
+    assert torch.equal(torch.from_dlpack(compute.argsort(x)), order)
+    assert torch.equal(torch.from_dlpack(compute.argsort(x, less=OpKind.LESS)), order)
+    for k in (1, 1024, 2**20):
+        assert torch.equal(torch.from_dlpack(compute.top_k(x, k, largest=False)[1]), order[:k])
+
+
+def test_work_follows_pytorchs_current_stream(torch):
+    x = torch.zeros(1 << 20, device="cuda")
+    compute.sum(x), torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        x.fill_(1)
+        assert torch.from_dlpack(compute.sum(x)).item() == 1 << 20
+
+
+def test_cupys_stream_and_pytorchs_are_joined(torch):
+    import cupy
+
+    x, y = torch.zeros(1000, device="cuda"), cupy.zeros(1000, "f4")
+    given = {"d_in": x, "d_out": y, "op": OpKind.NEGATE, "num_items": 1000}
+    compute.unary_transform(**given), y.sum(), torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()), cupy.cuda.Stream(non_blocking=True):
+        torch.cuda._sleep(200_000_000)
+        x.fill_(1)
+        compute.unary_transform(**given)
+        assert y.sum().item() == -1000
+
+
+def test_results_reach_other_libraries_with_no_copy(torch):
+    import cupy
+    import jax.numpy as jnp
+
+    result = compute.sort(jnp.array([3, 1, 2], jnp.int32))
+    address = result.__cuda_array_interface__["data"][0]
+    views = torch.from_dlpack(result), cupy.from_dlpack(result), jnp.from_dlpack(result)
+    assert [view.tolist() for view in views] == [[1, 2, 3]] * 3
+    assert views[0].data_ptr() == views[1].data.ptr == views[2].unsafe_buffer_pointer() == address
+    halves = torch.ones(100, dtype=torch.bfloat16, device="cuda")
+    assert torch.from_dlpack(compute.scan(halves))[-1].item() == 100
+
+
+def test_capture_in_a_graph(torch):
+    n = 1_000_003
+    x, count = (
+        torch.zeros(n, dtype=torch.int32, device="cuda"),
+        torch.zeros(1, dtype=torch.int64, device="cuda"),
+    )
+    kept, ordered, total, best = (
+        torch.zeros_like(x),
+        torch.zeros_like(x),
+        torch.zeros_like(count),
+        x.new_zeros(9),
+    )
+
+    def job():
+        compute.select(d_in=x, d_out=kept, d_num_selected_out=count, cond=lambda v: v % 3 == 0, num_items=n)
+        compute.radix_sort(
+            d_in_keys=kept, d_out_keys=ordered, num_items=count, order=compute.SortOrder.ASCENDING
+        )
+        compute.reduce_into(d_in=ordered, d_out=total, op=OpKind.PLUS, h_init=np.int64(0), num_items=count)
+        compute.top_k_into(d_in=x, d_out=best, k=9, num_items=n)
+
+    graph = torch.cuda.CUDAGraph()
+    job()
+    with torch.cuda.graph(graph):
+        job()
+    for _ in range(3):
+        x.random_(10**6)
+        graph.replay()
+        expected = x[x % 3 == 0].sort().values
+        assert torch.equal(ordered[: count.item()], expected) and total.item() == expected.sum().item()
+        assert torch.equal(best, x.topk(9).values)
+
+
+def test_threads_share_a_prepared_object(torch):
+    items = compute.ProxyArray(np.int64)
+    scan = compute.make_inclusive_scan(d_in=items, d_out=items, op=OpKind.PLUS)
+
+    def work(seed):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            x = torch.arange(300_000 + seed, device="cuda") * seed
+            given = {"d_in": x, "d_out": torch.empty_like(x), "op": OpKind.PLUS, "num_items": len(x)}
+            storage = torch.empty(scan(temp_storage=None, **given), dtype=torch.uint8, device="cuda")
+            for _ in range(50):
+                scan(temp_storage=storage, **given)
+            return torch.equal(given["d_out"], x.cumsum(0))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(work, range(8)))
+
+
+def test_iterators_alone_run_on_the_stream_given():
+    from cuda.core import Array, Device
+
+    stream = Device().create_stream()
+    total = compute.lazy(CountingIterator(1), 1000, stream=stream).sum()
+    assert isinstance(total, Array) and total.item() == 500_500
+
+
+def test_the_first_call_needs_no_set_up_and_exits_cleanly():
+    program = """
+        import numpy as np
+        from cuda import compute, core
+        print(compute.sum(core.Array.from_numpy(np.arange(5))).item())
+    """
+    assert run_python(program) == "10\n"

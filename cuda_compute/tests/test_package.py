@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+from keel_testing.core import run_python
+
+
+def test_import_loads_little():
+    program = """
+        import sys
+        import cuda.compute
+        print([name for name in ("cuda.jit", "cuda.bindings.driver", "torch", "ml_dtypes") if name in sys.modules])
+    """
+    assert run_python(program) == "[]\n"
+
+
+def test_each_call_has_an_nvtx_range_under_a_profiler():
+    program = """
+        import os, sys, types
+        import numpy as np
+        def annotate(name, domain):
+            return lambda run: lambda *given: print(domain, name) or run(*given)
+        sys.modules["nvtx"] = types.SimpleNamespace(annotate=annotate)
+        os.environ["NVTX_INJECTION64_PATH"] = "profiler"
+        from cuda import compute
+        compute.sum(np.arange(3))
+    """
+    assert run_python(program) == "cuda.compute reduce_into\n"
+
+
+def test_a_folder_shared_with_nvidias_package_is_refused():
+    program = "import os; os.path.exists = lambda path: True; import cuda.compute"
+    error = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert "holds files of both Keel's cuda-compute" in error
