@@ -183,4 +183,4 @@ def test_the_first_call_needs_no_set_up_and_exits_cleanly():
         from cuda import compute, core
         print(compute.sum(core.Array.from_numpy(np.arange(5))).item())
     """
-    assert run_python(program) == "10\n"
+    assert run_python(program) == "10"

@@ -10,7 +10,7 @@ def test_import_loads_little():
         import cuda.compute
         print([name for name in ("cuda.jit", "cuda.bindings.driver", "torch", "ml_dtypes") if name in sys.modules])
     """
-    assert run_python(program) == "[]\n"
+    assert run_python(program) == "[]"
 
 
 def test_each_call_has_an_nvtx_range_under_a_profiler():
@@ -24,7 +24,7 @@ def test_each_call_has_an_nvtx_range_under_a_profiler():
         from cuda import compute
         compute.sum(np.arange(3))
     """
-    assert run_python(program) == "cuda.compute reduce_into\n"
+    assert run_python(program) == "cuda.compute reduce_into"
 
 
 def test_a_folder_shared_with_nvidias_package_is_refused():
