@@ -23,26 +23,24 @@ function(add_extension name folder source)
   install(TARGETS ${name} DESTINATION ${folder})
 endfunction()
 
-# Further arguments are the files that `source` depends on.
 function(add_cython_extension name folder source)
   string(REPLACE "/" "." package ${folder})
   add_custom_command(
     OUTPUT ${name}.cpp
-    COMMAND ${Python_EXECUTABLE} -m cython --cplus --fast-fail ${source} -o ${name}.cpp
-      --module-name ${package}.${name} -I ${GENERATED}
-    DEPENDS ${source} ${ARGN})
+    COMMAND Python::Interpreter -B ${CMAKE_SOURCE_DIR}/_build_shared.py --cplus --fast-fail ${source}
+      -o ${name}.cpp --module-name ${package}.${name} -I ${GENERATED}
+    DEPENDS ${source}
+    DEPFILE ${name}.cpp.dep
+    VERBATIM)
   add_extension(${name} ${folder} ${name}.cpp)
 endfunction()
 
-file(GLOB engine_parts engine/*.pxi)
-add_cython_extension(engine cuda/bindings/_internal ${CMAKE_CURRENT_SOURCE_DIR}/engine/engine.pyx ${engine_parts})
-target_compile_definitions(engine PRIVATE $<$<CONFIG:Release>:NDEBUG>)
+add_cython_extension(engine cuda/bindings/_internal ${CMAKE_CURRENT_SOURCE_DIR}/engine/engine.pyx)
 target_link_libraries(engine PRIVATE ${CMAKE_DL_LIBS})
 
 foreach(library ${LIBRARIES})
   add_extension(_shims_${library} cuda/bindings/_internal ${GENERATED}/shims_${library}.cpp)
-  set(cy ${GENERATED}/cuda/bindings/cy${library})
-  add_cython_extension(cy${library} cuda/bindings ${cy}.pyx ${cy}.pxd)
+  add_cython_extension(cy${library} cuda/bindings ${GENERATED}/cuda/bindings/cy${library}.pyx)
 endforeach()
 install(DIRECTORY ${GENERATED}/cuda DESTINATION . FILES_MATCHING PATTERN *.pxd PATTERN *.pyi)
 

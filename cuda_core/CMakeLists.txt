@@ -12,7 +12,8 @@ foreach(source IN LISTS sources)
   set(generated "${CMAKE_BINARY_DIR}/${module}.c")
   add_custom_command(
     OUTPUT "${generated}"
-    COMMAND Python::Interpreter -m cython -3 --depfile --module-name "${module}" -I "${CMAKE_SOURCE_DIR}"
+    COMMAND Python::Interpreter -B "${CMAKE_SOURCE_DIR}/_build_shared.py"
+            -3 --module-name "${module}" -I "${CMAKE_SOURCE_DIR}"
             -X binding=False,embedsignature=True,embedsignature.format=clinic,auto_pickle=False
             "${CMAKE_SOURCE_DIR}/${source}" -o "${generated}"
     DEPENDS "${source}"

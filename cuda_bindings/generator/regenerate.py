@@ -5,13 +5,14 @@ import difflib
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 from generator import annotations, headers, model, tables
 from generator.dialects import DIALECTS
 from generator.toolkit import Toolkit
 
-_WHEELS = "cuda-toolkit[nvrtc,cudart,crt,cccl,nvjitlink,nvvm,cufile,nvfatbin,nvml,profiler]=={}.*"
+PYPROJECT = Path(__file__).parents[1] / "pyproject.toml"
 
 
 def difference(library: str, old: str, new: str) -> list[str]:
@@ -29,7 +30,10 @@ def difference(library: str, old: str, new: str) -> list[str]:
 
 
 def fetch(version: str, folder: Path) -> Toolkit:
-    command = [sys.executable, "-m", "pip", "install", "-q", "--target", str(folder), _WHEELS.format(version)]
+    """Installs the toolkit wheels that a build requires, at another version."""
+    requires = tomllib.loads(PYPROJECT.read_text())["build-system"]["requires"]
+    wheels = [f"{name.partition('==')[0]}=={version}.*" for name in requires if name.endswith(".*")]
+    command = [sys.executable, "-m", "pip", "install", "-q", "--target", str(folder), *wheels]
     if subprocess.run(command, check=False).returncode:
         raise SystemExit(f"pip could not install the wheels of CUDA {version}; its message is above")
     return Toolkit(folder / "nvidia" / f"cu{version.partition('.')[0]}")

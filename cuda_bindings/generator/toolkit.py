@@ -54,6 +54,6 @@ class Toolkit:
         if self.version != version:
             raise SystemExit(
                 f"{self.includes[0] / 'cuda.h'} is CUDA {self.version}, but the API model is for CUDA "
-                f"{version}. Point CUDA_HOME at a {version} toolkit, or run "
-                f"`./pixiw run regenerate --toolkit {self.version}`."
+                f"{version}. Unset CUDA_HOME and CUDA_PATH to build with the toolkit wheels, point them at a "
+                f"{version} toolkit, or run `./pixiw run regenerate --toolkit {self.version}`."
             )

@@ -99,7 +99,7 @@ class Namespace:
         members = {
             field: engine.Field(tag, field, offset, self.make(codec)) for field, offset, codec in fields
         }
-        cls = self._make_name(base, f"cuda.bindings._internal.{module}").derive(
+        cls = self._make_name(base, f"cuda.bindings._internal.{module}")._derive(
             name.lstrip("."), self.module, members
         )
         cls._layout = layout

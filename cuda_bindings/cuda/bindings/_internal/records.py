@@ -26,7 +26,7 @@ class _Base(engine.Struct):
     _dtype: Any = None
 
     @classmethod
-    def derive(cls, name: str, module: str, fields: dict[str, Any]) -> Any:
+    def _derive(cls, name: str, module: str, fields: dict[str, Any]) -> Any:
         members = {key: cls._member(field) for key, field in fields.items()}
         return type(name, (cls,), {"__module__": module, "__slots__": (), "_fields": fields, **members})
 

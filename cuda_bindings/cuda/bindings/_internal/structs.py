@@ -16,7 +16,7 @@ class Plain(engine.Struct):
     _fields: tuple[str, ...]
 
     @classmethod
-    def derive(cls, name: str, module: str, fields: dict[str, Any]) -> Any:
+    def _derive(cls, name: str, module: str, fields: dict[str, Any]) -> Any:
         return type(name, (cls,), {"__module__": module, "__slots__": (), "_fields": tuple(fields), **fields})
 
     def __init__(self, _ptr: int = 0, **fields: Any) -> None:

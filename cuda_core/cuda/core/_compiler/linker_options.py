@@ -1,10 +1,10 @@
 """The options of Linker."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cuda.core._compiler.flags import current_arch, each, either, given_fields, option, silent, spell, switch
+from cuda.core._deprecation import warn_deprecated
 
 
 @dataclass(repr=False)
@@ -40,8 +40,7 @@ class LinkerOptions:
 
     def __post_init__(self) -> None:
         if self.numba_debug is not None:
-            message = "LinkerOptions.numba_debug has no effect: set it in ProgramOptions"
-            warnings.warn(message, DeprecationWarning, stacklevel=3)
+            warn_deprecated("LinkerOptions.numba_debug", use="ProgramOptions.numba_debug", stacklevel=3)
 
     def as_bytes(self, backend: str = "nvjitlink") -> list[bytes]:
         """The flags for nvJitLink."""

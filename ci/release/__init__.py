@@ -1,0 +1,1 @@
+"""Builds, tests and releases the components' packages. docs/releasing.md is the manual."""

@@ -1,0 +1,122 @@
+"""Makes releases in a temporary worktree. The checkout changes only at the end, by a fast-forward."""
+
+import contextlib
+import shutil
+import tempfile
+import tomllib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from . import compatibility, packages, plans
+from .components import Component, Version, components, faults, set_version, with_requirements
+from .installs import Environment
+from .plans import Plan
+from .programs import THIS_PYTHON, ReleaseError, git, say
+
+# Tests may need these. Those that pixi.toml has are installed, at its versions.
+TEST_PACKAGES = ("cuda-toolkit", "nvidia-nvjitlink", "hypothesis", "ml-dtypes", "pytest", "pytest-xdist")
+
+
+def pinned(root: Path, names: Sequence[str]) -> dict[str, str]:
+    """pixi.toml's requirements on these packages, in pip's terms."""
+    table = tomllib.loads((root / "pixi.toml").read_text())["pypi-dependencies"]
+    found = {name: table[name] for name in names if name in table}
+    return {
+        name: name + (pin if isinstance(pin, str) else f"[{','.join(pin['extras'])}]{pin['version']}")
+        for name, pin in found.items()
+    }
+
+
+class Stage:
+    def __init__(self, root: Path, scratch: Path, pythons: Sequence[str]) -> None:
+        self.root, self.tree, self._dist = root, scratch / "tree", scratch / "dist"
+        self.environment = Environment.create(scratch / "venv")
+        self._pythons = list(dict.fromkeys([THIS_PYTHON, *pythons]))
+        self._tags: list[str] = []
+        self._files: list[Path] = []
+
+    def install(self, component: Component, plan: Plan | None = None) -> None:
+        """Builds and installs a component. With a plan, that is its next release."""
+        if plan:
+            set_version(component, plan.version)
+            plans.changelog(component, plan.version, "--yes")
+            self._tags.append(component.tag(plan.version))
+            self._files += packages.build(component, self._dist, self._pythons)
+        else:
+            packages.build(component, self._dist)
+        self.environment.install(packages.wheel_of(component, self._dist))
+        if plan:
+            api = self.environment.python(compatibility.SURFACE, f"cuda.{component.name}")
+            compatibility.write_snapshot(component, api)
+
+    def install_last_release(self, component: Component) -> None:
+        """What users have is the last release, whatever has been committed since."""
+        if last := component.last_release():
+            git(
+                self.root,
+                "clone",
+                "--quiet",
+                "--branch",
+                component.tag(last),
+                self.root,
+                self.tree.with_name(component.name),
+            )
+            component = Component(self.tree.with_name(component.name), component.name)
+        self.install(component)
+
+    def test(self, component: Component) -> None:
+        """Runs a component's own tests on the installed packages."""
+        tools = pinned(self.tree, TEST_PACKAGES)
+        self.environment.install(*tools.values())
+        self.environment.require_keel(with_requirements(component))
+        options = ["-q", "-m", "not workspace", *(["-n", "auto"] if "pytest-xdist" in tools else [])]
+        report = self.environment.python("-m", "pytest", *options, component.folder / "tests", cwd=self.tree)
+        say(f"Tested {component.distribution}: {report.splitlines()[-1]}")
+
+    def land(self, subject: str) -> None:
+        git(self.tree, "add", "--all")
+        git(self.tree, "commit", "--message", subject)
+        commit = git(self.tree, "rev-parse", "HEAD")
+        with contextlib.ExitStack() as undo:
+            for tag in self._tags:
+                git(self.root, "tag", "--annotate", "--message", subject, tag, commit)
+                undo.callback(git, self.root, "tag", "--delete", tag)
+            git(self.root, "merge", "--ff-only", commit)
+            undo.pop_all()
+        (self.root / "dist").mkdir(exist_ok=True)
+        for file in self._files:
+            shutil.copy(file, self.root / "dist")
+        say(f"Committed, and tagged {', '.join(self._tags)}. The packages are in dist/; nothing is uploaded.")
+
+
+@contextlib.contextmanager
+def staged(root: Path, pythons: Sequence[str]) -> Iterator[Stage]:
+    if changes := git(root, "status", "--short"):
+        raise ReleaseError(f"A release is made from a commit. Commit or stash these first:\n{changes}")
+    if problems := [fault for component in components(root) for fault in faults(component)]:
+        raise ReleaseError("\n".join(problems))
+    git(
+        root, "var", "GIT_COMMITTER_IDENT"
+    )  # Fails now, not after the tests, if git does not know who commits.
+    with tempfile.TemporaryDirectory() as scratch:
+        stage = Stage(root, Path(scratch), pythons)
+        git(root, "worktree", "add", "--detach", stage.tree)
+        try:
+            yield stage
+        finally:
+            git(root, "worktree", "remove", "--force", stage.tree)
+
+
+def release(component: Component, wanted: Version | None, pythons: Sequence[str], dry_run: bool) -> None:
+    plan = plans.plan(component, compatibility.current_api(component), wanted)
+    say(f"{plan}\n")
+    if dry_run:
+        say("Nothing was changed. Without --dry-run this is built, tested, committed and tagged.")
+        return
+    with staged(component.root, pythons) as stage:
+        *requirements, released = with_requirements(Component(stage.tree, component.name))
+        for requirement in requirements:
+            stage.install_last_release(requirement)
+        stage.install(released, plan)
+        stage.test(released)
+        stage.land(f"Release {component.distribution} {plan.version}")
