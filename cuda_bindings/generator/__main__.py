@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from generator import annotations, cython_api, model, shims, stubs, tables
+from generator import annotations, cython_api, model, older, shims, stubs, tables
 from generator.dialects import DIALECTS
 from generator.toolkit import STAND_INS, Toolkit
 
@@ -20,7 +20,8 @@ def write(path: Path, text: str) -> None:
 def main(folder: Path) -> None:
     toolkit, libraries = Toolkit.find(), []
     for library in annotations.LIBRARIES:
-        api, notes = model.load(library), annotations.load(library)
+        api = model.load(library)
+        notes = older.fitted(annotations.load(library), api)
         toolkit.require(api.toolkit)
         if notes.linux_only and sys.platform == "win32":
             continue

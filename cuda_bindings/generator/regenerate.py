@@ -8,7 +8,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from generator import annotations, headers, model, tables
+from generator import annotations, headers, model, older, tables
 from generator.dialects import DIALECTS
 from generator.toolkit import Toolkit
 
@@ -67,9 +67,10 @@ def main() -> None:
         raise SystemExit(f"the committed model differs from the headers of CUDA {version}")
     print(f"The model {'now matches' if changed else 'matches'} the headers of CUDA {version}.")
     for library in annotations.LIBRARIES:  # Fails with whatever is left to annotate.
-        notes = annotations.load(library)
+        api = model.load(library)
+        notes = older.fitted(annotations.load(library), api)
         for dialect in notes.dialects:
-            tables.table(model.load(library), notes, DIALECTS[dialect])
+            tables.table(api, notes, DIALECTS[dialect])
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from generator import annotations, model, shims, tables
+from generator import annotations, model, older, shims, tables
 from generator.annotations import AnnotationError, Annotations
 from generator.dialects import DIALECTS
 from generator.toolkit import Toolkit
@@ -77,6 +77,20 @@ def test_the_committed_model_survives_a_round_trip(library):
 def test_annotations_must_cover_the_model(functions, message):
     with pytest.raises(AnnotationError, match=message):
         tables.table(model.loads(MODEL), toy_notes(**functions), DIALECTS["status"])
+
+
+def test_an_older_toolkit_may_lack_what_is_annotated_but_what_it_has_must_be_covered():
+    def table(toolkit, functions):
+        api = model.loads(MODEL)
+        api.toolkit = toolkit
+        return tables.table(api, older.fitted(toy_notes(**functions), api), DIALECTS["status"])
+
+    newer = {"toyGet": {"item": "out"}, "toyPut": {}}
+    assert "toyGet" in table("13.0", newer)
+    with pytest.raises(AnnotationError, match="the pointer item has no annotation"):
+        table("13.0", {"toyPut": {}})
+    with pytest.raises(AnnotationError, match="annotates what the model lacks: toyPut"):
+        table("{}.{}".format(*older.ANNOTATED_TOOLKIT), newer)
 
 
 def test_an_attribute_of_unknown_type_is_refused():
