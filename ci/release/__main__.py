@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from . import compatibility, conda, installs, packages, staging, toolkit
+from . import compatibility, conda, installs, packages, site, staging, toolkit
 from .components import Component, Version, components, faults, find
 from .programs import THIS_PYTHON, ReleaseError, say
 
@@ -34,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
         task("api-snapshot", "Record the public API in ci/api/.", takes_python=False),
     ):
         one.add_argument("components", nargs="*", metavar="COMPONENT", help="by default all")
+    task("docs", "Build the manual and the API reference into build/site/.", takes_python=False)
     one = task("test-dist", "Install what is in dist/, or the last commit, and run it.")
     one.add_argument("sources", nargs="*", choices=installs.SOURCES, help="by default all")
     one = task("release", "Set the version, write the changelog, build, test, commit and tag.")
@@ -79,6 +80,8 @@ def main(arguments: list[str], root: Path) -> None:
         case "api-snapshot":
             for component in chosen:
                 compatibility.write_snapshot(component, compatibility.current_api(component))
+        case "docs":
+            site.build(root)
         case "test-dist":
             for python in pythons:
                 for source in options.sources or installs.SOURCES:

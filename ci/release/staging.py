@@ -14,7 +14,15 @@ from .plans import Plan
 from .programs import THIS_PYTHON, ReleaseError, git, say
 
 # Tests may need these. Those that pixi.toml has are installed, at its versions.
-TEST_PACKAGES = ("cuda-toolkit", "nvidia-nvjitlink", "hypothesis", "ml-dtypes", "pytest", "pytest-xdist")
+TEST_PACKAGES = (
+    "cuda-toolkit",
+    "nvidia-nvjitlink",
+    "cython",
+    "hypothesis",
+    "ml-dtypes",
+    "pytest",
+    "pytest-xdist",
+)
 
 
 def pinned(root: Path, names: Sequence[str]) -> dict[str, str]:
