@@ -18,6 +18,12 @@ def pytest_runtest_setup(item):
         pytest.skip(f"needs a GPU: {reason}")
 
 
+def pytest_runtest_logreport(report):
+    """A GPU fault can hang the run, so each failure there is shown as it happens."""
+    if REQUIRE_GPU and report.failed and "PYTEST_XDIST_WORKER" not in os.environ:
+        print(f"\n#### {report.nodeid}\n{report.longreprtext}\n{report.capstderr[-3000:]}", flush=True)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """On a GPU test host a skipped GPU test proves nothing, so it fails."""

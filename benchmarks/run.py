@@ -13,6 +13,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -136,7 +137,7 @@ def throughput(only: list[str], sides: list[str]) -> Iterator[Result]:
                 for size in (FULL_SIZE, *OTHER_SIZES)
             ]
             groups.setdefault((row.kind, dtype), []).extend(jobs)
-    processes = {"keel": 3, "cub": 1, "torch": 1, "nvidia": 10}
+    processes = {"keel": 4, "cub": 1, "torch": 1, "nvidia": 10}
     done = run_jobs([share for side in sides for share in deal(side, list(groups.values()), processes[side])])
     for job in (job for group in groups.values() for job in group):
         row, name = (
@@ -206,11 +207,13 @@ def main() -> None:
     results, failed = [], False
     for group in chosen:
         try:
+            start = time.monotonic()
             for result in groups[group]():
                 print(result, flush=True)
                 results.append(
                     result._asdict() | {"group": group, "ratio": result.ratio, "met": result.is_met}
                 )
+            print(f"({group} took {time.monotonic() - start:.0f} s)", flush=True)
         except subprocess.CalledProcessError as error:
             print(f"{group} failed: {error}")
             failed = True

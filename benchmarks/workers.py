@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,14 @@ def run_jobs(shares: list[tuple[str, list[Job]]]) -> list[Job]:
         print(json.dumps(share), file=worker.stdin, flush=True)
     for worker in workers:
         next((line for line in worker.stdout or () if line == "ready\n"), None)
-    done = []
+    done, seconds = [], dict.fromkeys((side for side, _ in shares), 0.0)
     for worker, (side, jobs) in zip(workers, shares, strict=True):
-        output = worker.communicate("go\n")[0]
+        start, output = time.monotonic(), worker.communicate("go\n")[0]
+        seconds[side] += time.monotonic() - start
         failure = [{"error": f"the worker ended with status {worker.returncode}"}] * len(jobs)
         results = failure if worker.returncode else json.loads(output.splitlines()[-1])
         done += [job | result | {"side": side} for job, result in zip(jobs, results, strict=True) if result]
+    print(f"(GPU seconds: {', '.join(f'{side} {spent:.0f}' for side, spent in seconds.items())})", flush=True)
     return done
 
 

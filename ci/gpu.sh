@@ -5,6 +5,7 @@
 #
 # Tests, the demo and the clients run side by side. Benchmarks, and then COMMAND, have the GPU to themselves.
 # Logs go to $OUT, by default build/gpu-logs. PYTEST_ARGUMENTS and BENCH_ARGUMENTS narrow those steps.
+# A step is stopped after STEP_SECONDS, by default 290.
 # $PYTHON, by default python3, needs PyTorch, CuPy, JAX, numba-cuda, ml-dtypes, pytest-xdist and Hypothesis.
 set -uo pipefail
 cd "$(dirname "$0")/.."
@@ -45,13 +46,14 @@ for name in ("pathfinder", "bindings", "core", "jit", "compute"):
     assert module.__version__.endswith("+keel") and module.__file__.startswith(os.environ["KEEL_SITE"]), module
 PYTHON
 
+limited() { timeout --signal=INT --kill-after=10 "${STEP_SECONDS:-290}" "$@"; }
 step_test() {
-  eval "\"\$PYTHON\" -m pytest -q -n $(($(nproc) * 3 / 4 + 1)) --dist worksteal -p no:cacheprovider --durations=10" \
-    "-m 'not workspace' ${PYTEST_ARGUMENTS:-}"
+  eval "limited \"\$PYTHON\" -m pytest -q -n $(($(nproc) * 3 / 4 + 1)) --dist worksteal -p no:cacheprovider" \
+    "--tb=short --durations=15 -p no:benchmark -o faulthandler_timeout=100 -m 'not workspace' ${PYTEST_ARGUMENTS:-}"
 }
-step_demo() { "$PYTHON" ci/check_demo.py; }
-step_clients() { ci/clients.sh; }
-step_bench() { eval "\"\$PYTHON\" benchmarks/run.py --json \"\$logs/benchmarks.json\" ${BENCH_ARGUMENTS:-}"; }
+step_demo() { limited "$PYTHON" ci/check_demo.py; }
+step_clients() { limited ci/clients.sh; }
+step_bench() { eval "limited \"\$PYTHON\" benchmarks/run.py --json \"\$logs/benchmarks.json\" ${BENCH_ARGUMENTS:-}"; }
 
 run_step() {
   local start=$SECONDS

@@ -11,6 +11,7 @@ from cuda.jit import _cache
 
 # Contraction is off on both targets: `a * b + c` rounds twice, as in Python.
 _NVRTC_OPTIONS: dict[str, Any] = {"std": "c++17", "fma": False, "minimal": True, "disable_warnings": True}
+_NVRTC_OPTIONS["device_as_default_execution_space"] = True  # NVRTC 13.0 takes a generic lambda for host code.
 _HOST_FLAGS = (
     *("-std=c++17", "-shared", "-fPIC", "-pthread", "-w", "-fvisibility=hidden", "-march=native"),
     *("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-fwrapv"),

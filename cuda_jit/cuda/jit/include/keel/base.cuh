@@ -97,23 +97,18 @@ template <int INDEX, class... Items> KEEL_INLINE auto get(const Tuple<Items...>&
   else return get<INDEX - 1>(items.rest);
 }
 
-// One 64-bit argument, which becomes whichever integer or global-memory pointer is asked for.
+// One 64-bit argument, which becomes whichever integer or pointer is asked for. It is declared as a pointer
+// so that the compiler takes it for global memory; on an explicit cast to that, NVRTC 13.0 can loop for ever.
 struct Word {
-  u64 bits;
+  void* bits;
 
-  template <class T> KEEL_INLINE operator T() const { return T(bits); }
-  template <class T> KEEL_INLINE operator T*() const {
-#if KEEL_GPU
-    return static_cast<T*>(__cvta_global_to_generic(bits));
-#else
-    return reinterpret_cast<T*>(bits);
-#endif
-  }
+  template <class T> KEEL_INLINE operator T() const { return T(reinterpret_cast<u64>(bits)); }
+  template <class T> KEEL_INLINE operator T*() const { return static_cast<T*>(bits); }
 };
 
 // The single parameter of every entry point, as cuda.core.dispatch packs it.
 template <int COUNT> struct Words {
-  u64 words[COUNT];
+  void* words[COUNT];
 
   KEEL_INLINE Word operator[](int index) const { return {words[index]}; }
   template <class T> KEEL_INLINE T value(int index) const {
