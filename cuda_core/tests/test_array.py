@@ -20,8 +20,8 @@ KEYS = [
 ]
 
 
-class Protocol:
-    """Shows only some attributes of an array."""
+class Protocol(metaclass=type("Meta", (type,), {})):
+    """Shows only some attributes of an array. Like the arrays of PyTorch and JAX, it has a metaclass."""
 
     def __init__(self, array, *names):
         self.array = array

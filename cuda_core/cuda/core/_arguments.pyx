@@ -42,7 +42,7 @@ cdef CUstream NO_STREAM = <CUstream>-1  # for graph nodes
 cdef dict kinds = {}
 
 
-cdef Kind classify(type kind) except *:
+cdef Kind classify(object kind) except *:
     ctypes = sys.modules.get("ctypes")
     if issubclass(kind, Buffer):
         return BUFFER

@@ -155,7 +155,7 @@ cdef class Array:
             inner = c_strides(field.shape, field.base.itemsize)
             return self.derive(self.shape + field.shape, self.strides + inner, field.base, offset)
 
-        cdef tuple keys = key if isinstance(key, tuple) else (key,)
+        cdef tuple keys = tuple(key) if isinstance(key, tuple) else (key,)
         cdef Py_ssize_t spare = len(self.shape) - sum([k is not None and k is not Ellipsis for k in keys])
         cdef Py_ssize_t axis = 0, shift = 0
         if spare < 0 or sum([k is Ellipsis for k in keys]) > 1:

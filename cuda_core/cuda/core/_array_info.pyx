@@ -58,7 +58,7 @@ cdef class Reader:
     cdef DLPackExchangeAPI* table
     cdef object current_stream
 
-    def __init__(self, type kind):
+    def __init__(self, kind):  # To Cython, `type kind` would exclude a class that has a metaclass.
         packages = {base.__module__.partition(".")[0] for base in kind.__mro__ if isinstance(base.__module__, str)}
         self.table = exchange_table(kind)
         if issubclass(kind, Array):

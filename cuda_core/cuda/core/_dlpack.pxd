@@ -51,4 +51,4 @@ cdef struct DLPackExchangeAPI:
 
 cdef object numpy_dtype(DLDataType dtype)
 cdef DLTensor* capsule_tensor(object capsule, bint* readonly) except NULL
-cdef DLPackExchangeAPI* exchange_table(type kind) except? NULL
+cdef DLPackExchangeAPI* exchange_table(object kind) except? NULL

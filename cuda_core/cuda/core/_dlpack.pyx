@@ -64,7 +64,7 @@ cdef DLTensor* capsule_tensor(object capsule, bint* readonly) except NULL:
     return &versioned.dl_tensor
 
 
-cdef DLPackExchangeAPI* exchange_table(type kind) except? NULL:
+cdef DLPackExchangeAPI* exchange_table(object kind) except? NULL:
     """A type's C exchange table of version 1, if it has one that can describe a tensor in place."""
     capsule = getattr(kind, "__dlpack_c_exchange_api__", None)
     if not PyCapsule_IsValid(capsule, "dlpack_exchange_api"):
@@ -189,7 +189,7 @@ cdef int no_current_stream(int32_t device_type, int32_t device_id, void** out) e
     return 0
 
 
-def exchange_capsule(type kind):
+def exchange_capsule(kind):
     """The `__dlpack_c_exchange_api__` of StridedMemoryView, which is `kind`."""
     global view_type
     view_type = kind

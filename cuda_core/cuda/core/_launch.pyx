@@ -100,7 +100,7 @@ cdef class LaunchConfig:
     def cluster_scheduling_policy_preference(self, value):
         if value is not None and value not in POLICIES:
             raise ValueError(f"cluster_scheduling_policy_preference is {value!r}; expected one of {POLICIES}")
-        self.policy = value
+        self.policy = None if value is None else POLICIES[POLICIES.index(value)]
 
     @property
     def priority(self):
