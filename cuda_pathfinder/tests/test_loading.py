@@ -48,6 +48,16 @@ def test_dependencies_load_first(machine):
     )
 
 
+@pytest.mark.parametrize(("folder", "version"), [(CU13, "13.0"), ("site/nvidia/cuda_nvrtc/lib", "12.9")])
+@pytest.mark.parametrize("loaded_already", [False, True])
+def test_nvrtc_can_open_its_builtins_by_bare_name(machine, folder, version, loaded_already):
+    nvrtc = machine.library(f"{folder}/libnvrtc.so.{version[:2]}")
+    builtins = os.path.basename(machine.library(f"{folder}/libnvrtc-builtins.so.{version}"))
+    first = f"ctypes.CDLL({nvrtc!r}); " * loaded_already
+    first += f"load_nvidia_dynamic_lib('nvrtc'); ctypes.CDLL({builtins!r})"
+    assert machine.load("nvrtc", first=first)[0]["abs_path"] == nvrtc
+
+
 def test_a_missing_dependency_is_named(machine):
     needed = machine.library("elsewhere/libcutensor.so.2")
     machine.library("site/cutensor/lib/libcutensorMg.so.2", links=[needed])

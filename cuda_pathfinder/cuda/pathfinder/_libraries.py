@@ -34,7 +34,10 @@ def load_nvidia_dynamic_lib(libname: str) -> LoadedDL:
     if libname not in _loaded:
         with _lock:
             if libname not in _loaded:
-                _loaded[libname] = _load(_entry(libname))
+                library = _load(_entry(libname))
+                if libname == "nvrtc" and library.abs_path:
+                    _load_nvrtc_builtins(os.path.dirname(library.abs_path))
+                _loaded[libname] = library
     return _loaded[libname]
 
 
@@ -97,8 +100,6 @@ def _load_match(entry: Entry, match: Match) -> LoadedDL:
     _note_major(entry, match.major, match.path)  # First, so that its dependencies follow it.
     missing_dependency = _load_dependencies(entry)
     try:
-        if entry.name == "nvrtc" and match.major == 12:
-            _load_nvrtc_builtins(match.folder)
         handle = _loader.load(match.path, entry.deep_bind)
     except OSError as error:
         _anchor = before
@@ -119,12 +120,16 @@ def _load_dependencies(entry: Entry) -> DynamicLibNotFoundError | None:
 
 
 def _load_nvrtc_builtins(folder: str) -> None:
-    """NVRTC opens this companion by bare name, and some CUDA 12 wheels have no RPATH that finds it."""
+    """NVRTC opens this companion by bare name, and some wheels, 13.0's among them, have no RPATH to it."""
     from cuda.pathfinder import _loader
 
     for filename in os.listdir(folder):
-        if filename.startswith("libnvrtc-builtins.so.12."):
-            _loader.load(os.path.join(folder, filename))
+        if filename.startswith("libnvrtc-builtins.so.") and filename.count(".") == 3:
+            path = os.path.join(folder, filename)
+            try:
+                _loader.load(path)
+            except OSError as error:
+                raise DynamicLibNotFoundError(f"found {path}, but cannot load it: {error}") from None
 
 
 def _note_major(entry: Entry, major: int | None, path: str) -> None:
