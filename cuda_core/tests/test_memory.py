@@ -125,8 +125,22 @@ def test_each_host_is_one_object(host):
 
 
 @gpu
-def test_managed_advice(device, managed):
-    buffer = managed[0]
+def test_advice_on_pooled_memory_is_taken_or_refused_with_the_remedy(managed):
+    try:
+        managed[0].read_mostly = True
+    except core.CUDAError as error:
+        assert "cuMemAllocManaged" in error.__notes__[0]
+    else:
+        assert managed[0].read_mostly
+
+
+@gpu
+def test_managed_advice(device, request):
+    from cuda.bindings import driver
+
+    _, address = driver.cuMemAllocManaged(1 << 16, 1)
+    request.addfinalizer(lambda: driver.cuMemFree(address))
+    buffer = core.ManagedBuffer.from_handle(address, 1 << 16)
     buffer.read_mostly, buffer.preferred_location, buffer.accessed_by = True, device, [Host()]
     buffer.accessed_by.add(device)
     assert (buffer.read_mostly, buffer.preferred_location, buffer.accessed_by) == (

@@ -61,6 +61,11 @@ CUdeviceptr graph_allocate(size_t size) { return map(new Block(size, 0, "graph a
 CUresult cuMemGetInfo(size_t* available, size_t* total) { CALL; NEED_CONTEXT; return *available = *total = DEVICE_BYTES, OK; }
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) { CALL; NEED_CONTEXT; return *address = map(new Block(size, current()->device)), OK; }
 CUresult cuMemAllocHost(void** address, size_t size) { CALL; NEED_CONTEXT; return *address = (void*)map(new Block(size, -1)), OK; }
+CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned) {
+    CALL; NEED_CONTEXT;
+    auto block = new Block(size, current()->device);
+    return block->managed = true, *address = map(block), OK;
+}
 CUresult cuMemFree(CUdeviceptr address) { CALL; return unmap(address, {}); }
 CUresult cuMemFreeHost(void* address) { CALL; return unmap(CUdeviceptr(address), {}); }
 
@@ -238,6 +243,7 @@ CUresult cuMemDiscardAndPrefetchBatchAsync(CUdeviceptr* addresses, size_t* sizes
 CUresult cuMemAdvise(CUdeviceptr address, size_t, CUmem_advise advice, CUmemLocation at) {
     CALL;
     Block* block = block_at(address);
+    if (block->pool && advice == CU_MEM_ADVISE_SET_READ_MOSTLY) return CUDA_ERROR_NOT_SUPPORTED;  // as on CUDA 13.0
     bool set = advice % 2;
     if (advice <= CU_MEM_ADVISE_UNSET_READ_MOSTLY) block->advice[CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY] = set;
     else if (advice <= CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION) block->advice[CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION] = set ? ordinal(at) : -2;

@@ -9,6 +9,7 @@ from cuda.core._bindings import call, driver
 from cuda.core._buffer import Buffer, allocation_of, note_owners
 from cuda.core._device import Device
 from cuda.core._driver import load_driver
+from cuda.core._errors import CUDAError
 from cuda.core._host import Host
 from cuda.core._live_set import LiveSet
 from cuda.core._memory.copying import buffer_list, one_each
@@ -18,6 +19,10 @@ from cuda.core.typing import IsStreamType
 
 Place = Device | Host
 CU_DEVICE_CPU, CU_DEVICE_INVALID = -1, -2
+POOLED = (
+    "The driver refuses some advice on memory from a pool, such as a ManagedMemoryResource's. "
+    "Allocate with cuMemAllocManaged, and wrap that with ManagedBuffer.from_handle()."
+)
 
 
 def _ranges(buffers: Sequence[Buffer]) -> list[Buffer]:
@@ -69,8 +74,14 @@ class ManagedBuffer(Buffer):
     def _advise(self, advice: str, on: bool, place: Place | None = None) -> None:
         name = f"CU_MEM_ADVISE_{'SET' if on else 'UNSET'}_{advice}"
         location = location_of(Host() if place is None else place)
-        if _ranges([self]):
+        if not _ranges([self]):
+            return
+        try:
             call(driver.cuMemAdvise, self.handle, self.size, getattr(driver.CUmem_advise, name), location)
+        except CUDAError as error:
+            if getattr(error, "_status", None) == driver.CUresult.CUDA_ERROR_NOT_SUPPORTED:
+                error.add_note(POOLED)
+            raise
 
     def _ask(self, attribute: str, count: int = 1) -> Any:
         allocation_of(self)
