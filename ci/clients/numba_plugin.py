@@ -5,10 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numpy
 import pytest
-
-numpy.row_stack = numpy.vstack  # type: ignore[attr-defined]  # numba-cuda 0.30 predates NumPy 2.5.
 
 
 @pytest.fixture(scope="class")

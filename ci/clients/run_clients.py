@@ -19,7 +19,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 DEADLINE = time.monotonic() + float(os.environ.get("KEEL_CLIENTS_SECONDS", 145))
 SECOND_ROUND_SECONDS = 22
-PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:benchmark"]
 NUMBA_SUITE = ["-p", "numba_plugin", "--pyargs", "numba.cuda.tests", "-o", "consider_namespace_packages=true"]
 ORIGINS = """
 import cuda.bindings, cuda.core, cuda.pathfinder
@@ -31,7 +31,7 @@ Outcomes = dict[str, tuple[str, str]]  # test -> outcome, and why if it did not 
 
 def stack(expected: str, *folders: object) -> dict[str, str]:
     """The environment in which `folders` give the expected pathfinder, bindings and core."""
-    path = [*folders, os.environ["KEEL_CLIENTS_PYTHONPATH"], HERE]
+    path = [*folders, os.environ["KEEL_CLIENTS_PYTHONPATH"]]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path)), "OMP_NUM_THREADS": "1"}
     found = subprocess.check_output([sys.executable, "-c", ORIGINS], env=environment, text=True).strip()
     if found != expected:
@@ -87,6 +87,7 @@ class Job:
 
 def start_numba(log: Path, environment: dict[str, str], workers: int, only: Path | None = None) -> Job:
     settings = {"KEEL_NUMBA_RECORD": str(log.with_suffix(".jsonl")), "KEEL_NUMBA_ONLY": str(only or "")}
+    settings["PYTHONPATH"] = f"{environment['PYTHONPATH']}{os.pathsep}{HERE}"
     arguments = [*NUMBA_SUITE, "--tb=short", "-n", str(workers), "--dist", "worksteal"]
     return Job.start(log, arguments, environment | settings, log.parent)
 

@@ -1,10 +1,10 @@
-import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from keel_testing import with_clients
 
 SAMPLES = Path(__file__).parents[1] / "cuda_core"
 LAST_LINES = {
@@ -24,9 +24,7 @@ def test_every_sample_is_listed():
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", LAST_LINES)
 def test_sample(name):
-    path = filter(None, map(os.environ.get, ("PYTHONPATH", "KEEL_CLIENTS_PYTHONPATH")))
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(path)}
     command = [sys.executable, SAMPLES / f"{name}.py"]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=55)
+    done = subprocess.run(command, env=with_clients(), capture_output=True, text=True, timeout=55)
     assert done.returncode == 0, done.stderr
     assert re.fullmatch(LAST_LINES[name], done.stdout.splitlines()[-1])

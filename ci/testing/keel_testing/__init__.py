@@ -1,6 +1,7 @@
 """Helpers shared by the components' tests. Never shipped."""
 
 import functools
+import os
 import subprocess
 import sys
 
@@ -22,3 +23,9 @@ if not count.value:
 def gpu_missing_reason():
     """Why no GPU can be used, or "" if one can. Asked in a child, independently of the code under test."""
     return subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, text=True).stderr.strip()
+
+
+def with_clients():
+    """The environment of a child that needs the packages of ci/bundle/clients.txt on a GPU test host."""
+    path = filter(None, map(os.environ.get, ("PYTHONPATH", "KEEL_CLIENTS_PYTHONPATH")))
+    return os.environ | {"PYTHONPATH": os.pathsep.join(path)}

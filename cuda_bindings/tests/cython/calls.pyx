@@ -1,19 +1,8 @@
 # cython: language_level=3
 """Calls made from Cython, without the GIL."""
 
-from cuda.bindings cimport cydriver, cynvfatbin, cynvjitlink, cynvrtc, cynvvm, cyruntime
+from cuda.bindings cimport cydriver, cyruntime
 from libc.stdint cimport uint32_t
-
-
-def compiler_versions():
-    cdef int[2] nvrtc, nvvm
-    cdef unsigned int[2] linker, fatbin
-    with nogil:
-        cynvrtc.nvrtcVersion(&nvrtc[0], &nvrtc[1])
-        cynvvm.nvvmVersion(&nvvm[0], &nvvm[1])
-        cynvjitlink.nvJitLinkVersion(&linker[0], &linker[1])
-        cynvfatbin.nvFatbinVersion(&fatbin[0], &fatbin[1])
-    return tuple(nvrtc), tuple(nvvm), tuple(linker), tuple(fatbin)
 
 
 def runtime_error_name():

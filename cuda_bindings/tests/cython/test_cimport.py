@@ -7,6 +7,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+from keel_testing import with_clients
 
 from cuda.bindings import nvfatbin, nvjitlink, nvrtc, nvvm
 from cuda.pathfinder import find_nvidia_header_directory
@@ -15,8 +16,10 @@ from cuda.pathfinder import find_nvidia_header_directory
 def build(name, folder):
     source, target = folder / f"{name}.cpp", folder / f"{name}.so"
     pyx = Path(__file__).with_name(f"{name}.pyx")
-    subprocess.run([sys.executable, "-m", "cython", "--cplus", pyx, "-o", source], check=True)
-    includes = (sysconfig.get_path("include"), find_nvidia_header_directory("cudart"))
+    subprocess.run(
+        [sys.executable, "-m", "cython", "--cplus", pyx, "-o", source], env=with_clients(), check=True
+    )
+    includes = (sysconfig.get_path("include"), *map(find_nvidia_header_directory, ("cudart", "nvcc")))
     flags = ["-shared", "-fPIC", "-w", *(f"-I{path}" for path in includes)]
     subprocess.run(["c++", source, *flags, "-o", target], check=True)
     spec = importlib.util.spec_from_file_location(name, target)
@@ -27,12 +30,6 @@ def build(name, folder):
 @pytest.fixture(scope="module")
 def calls(tmp_path_factory):
     return build("calls", tmp_path_factory.mktemp("cython"))
-
-
-@pytest.mark.workspace
-def test_compilers_can_be_called(calls):
-    expected = (nvrtc.nvrtcVersion()[1:], nvvm.version(), nvjitlink.version(), nvfatbin.version())
-    assert calls.compiler_versions() == expected
 
 
 def test_the_runtime_can_be_called(calls):
@@ -61,6 +58,8 @@ def test_memory_through_the_driver_and_the_runtime(calls):
 
 
 @pytest.mark.workspace
-def test_cufile_and_nvml_can_be_cimported(tmp_path):
-    management = build("management", tmp_path)
-    assert (management.cufile_text(), management.nvml_memory_size()) == (b"cufile success", 24)
+def test_the_other_libraries_can_be_called(tmp_path):
+    libraries = build("libraries", tmp_path)
+    expected = (nvrtc.nvrtcVersion()[1:], nvvm.version(), nvjitlink.version(), nvfatbin.version())
+    assert libraries.compiler_versions() == expected
+    assert (libraries.cufile_text(), libraries.nvml_memory_size()) == (b"cufile success", 24)
