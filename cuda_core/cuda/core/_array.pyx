@@ -5,6 +5,7 @@ from libc.stdint cimport uintptr_t
 
 from cuda.core._buffer cimport allocation_of, note_allocation
 from cuda.core._driver cimport CU_STREAM_LEGACY, CUcontext, CUdeviceptr, CUresult, check, cu
+from cuda.core._faults cimport raise_on
 from cuda.core._handle cimport Scope, ensure_context, enter, leave
 from cuda.core._pool cimport thread_device
 from cuda.core._stream cimport (
@@ -89,6 +90,9 @@ cdef class Array:
                     check(order_after(queue.raw, self.queue.raw, context))
             self.allocation.join_uses(queue.raw)
             copy_and_wait(host_address(host), <uintptr_t>self.data + first, end - first, queue.raw)
+            raise_on(self.queue.raw)
+            for use in list(self.allocation.uses or ()):
+                raise_on(<CUstream><uintptr_t>(use[0] if type(use) is tuple else use))
         finally:
             leave(&scope, 0)
         return host if dense else numpy.ndarray(self.shape, self.dtype, host, -first, self.strides).copy()
@@ -321,7 +325,8 @@ cdef int copy_and_wait(CUdeviceptr target, CUdeviceptr source, size_t size, CUst
     refuse_capture(stream)
     with nogil:
         enter(&scope, NULL)
-        return check(leave(&scope, cu.cuMemcpyAsync(target, source, size, stream) or cu.cuStreamSynchronize(stream)))
+        check(leave(&scope, cu.cuMemcpyAsync(target, source, size, stream) or cu.cuStreamSynchronize(stream)))
+    return raise_on(stream)
 
 
 cdef int hand_over(Array array, CUstream consumer) except -1:

@@ -8,6 +8,7 @@ cdef enum:
     MAX_ARRAYS = 64
     MAX_PRODUCERS = 8
     NO_DEVICE = -2
+    NARROW_LIMIT = (1 << 30) - 1024  # A call is wide if an array's extent or byte stride is greater.
 
 
 cdef struct Span:
@@ -16,6 +17,7 @@ cdef struct Span:
     uintptr_t high  # and the one past its last
     int64_t size
     bint contiguous
+    int word, ndim, itemsize
 
 
 @cython.final
@@ -32,6 +34,7 @@ cdef class Call:
     cdef object given_stream
     cdef CUstream queue
     cdef CUcontext context
+    cdef readonly bint is_wide
     cdef bint started, pushed, joined
     cdef CUstream[MAX_PRODUCERS] producers
     cdef Span[MAX_ARRAYS] spans

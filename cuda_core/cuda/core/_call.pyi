@@ -26,6 +26,7 @@ class Call:
     key: tuple[Any, ...]
     word_count: int
     scratch: int
+    is_wide: bool
     @property
     def device_id(self) -> int | None: ...
     @property

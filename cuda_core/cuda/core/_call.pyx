@@ -7,6 +7,7 @@ from libc.string cimport memset
 from cuda.core._array cimport note_use
 from cuda.core._array_info cimport ArrayInfo, is_dense, read_array
 from cuda.core._driver cimport CU_STREAM_LEGACY, CUlaunchAttribute, CUlaunchConfig, CUresult, check, cu, error_for
+from cuda.core._faults cimport raise_for, stream_key
 from cuda.core._handle cimport Handle, current_context, primary_context
 from cuda.core._kernel cimport Kernel
 from cuda.core._pool cimport thread_device
@@ -162,6 +163,7 @@ cdef class Call:
         if self.device not in (context.device_id, NO_DEVICE):
             raise ValueError(f"stream belongs to device {context.device_id}, but the arrays are on device {self.device}")
         self.device, self.context = context.device_id, context.raw
+        raise_for(stream_key(self.queue, self.context))
         if current is None or current.raw != context.raw:
             check(cu.cuCtxPushCurrent(self.context))
             self.pushed = True

@@ -91,12 +91,17 @@ cdef struct Driver:
     CUresult (*cuMemFreeAsync)(CUdeviceptr, CUstream) noexcept nogil
     CUresult (*cuMemPoolGetAttribute)(CUmemoryPool, int, void*) noexcept nogil
     CUresult (*cuMemPoolSetAttribute)(CUmemoryPool, int, void*) noexcept nogil
+    CUresult (*cuMemHostRegister)(void*, size_t, unsigned) noexcept nogil
+    CUresult (*cuMemHostGetDevicePointer)(CUdeviceptr*, void*, unsigned) noexcept nogil
     CUresult (*cuMemcpyAsync)(CUdeviceptr, CUdeviceptr, size_t, CUstream) noexcept nogil
     CUresult (*cuMemsetD8Async)(CUdeviceptr, unsigned char, size_t, CUstream) noexcept nogil
     CUresult (*cuMemsetD16Async)(CUdeviceptr, unsigned short, size_t, CUstream) noexcept nogil
     CUresult (*cuMemsetD32Async)(CUdeviceptr, unsigned, size_t, CUstream) noexcept nogil
     CUresult (*cuPointerGetAttribute)(void*, int, CUdeviceptr) noexcept nogil
     CUresult (*cuPointerGetAttributes)(unsigned, int*, void**, CUdeviceptr) noexcept nogil
+    CUresult (*cuTensorMapEncodeTiled)(
+        void*, int, unsigned, void*, const uint64_t*, const uint64_t*, const unsigned*, const unsigned*, int, int, int, int
+    ) noexcept nogil
 
     CUresult (*cuLibraryLoadData)(CUlibrary*, const void*, void*, void*, unsigned, void*, void*, unsigned) noexcept nogil
     CUresult (*cuLibraryUnload)(CUlibrary) noexcept nogil

@@ -19,6 +19,7 @@ from libc.stdlib cimport free, malloc
 
 from cuda.core cimport _driver
 from cuda.core._driver cimport CU_STREAM_CAPTURE_STATUS_ACTIVE, check, error_for, load_driver, warn_failure
+from cuda.core._faults cimport raise_in
 
 
 cdef extern from "Python.h":
@@ -177,6 +178,7 @@ def synchronize(Handle context not None):
     with nogil:
         check(leave(&scope, enter(&scope, context.raw) or cu.cuCtxSynchronize()))
     collect()
+    raise_in(context.raw)
 
 
 @cython.final

@@ -5,6 +5,7 @@ from libc.stdint cimport uintptr_t
 
 from cuda.core._arguments cimport note_arguments, owners_of, pack
 from cuda.core._driver cimport CUlaunchAttribute, CUlaunchConfig, CUresult, CUstream, check, cu
+from cuda.core._faults cimport raise_on
 from cuda.core._handle cimport Handle, ensure_context, keep_in_capture
 from cuda.core._kernel cimport Kernel
 from cuda.core._stream cimport is_capturing, raw_stream
@@ -177,6 +178,7 @@ def launch(stream, LaunchConfig config not None, Kernel kernel not None, *kernel
     if they fit. A Buffer, or a contiguous device array of any library, is passed as its address.
     """
     cdef CUstream queue = raw_stream(stream)
+    raise_on(queue)
     if kernel.count < 0:
         kernel.load_parameters()
 
@@ -215,5 +217,6 @@ def launch(stream, LaunchConfig config not None, Kernel kernel not None, *kernel
 
 def launch_graph(Handle executable not None, stream):
     cdef CUstream queue = raw_stream(stream)
+    raise_on(queue)
     with nogil:
         check(cu.cuGraphLaunch(executable.raw, queue))

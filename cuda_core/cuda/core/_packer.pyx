@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from cuda.core._array_info cimport ArrayInfo, read_array
-from cuda.core._call cimport MAX_ARRAYS, MAX_PRODUCERS, MAX_WORDS, NO_DEVICE, Call, Span
+from cuda.core._call cimport MAX_ARRAYS, MAX_PRODUCERS, MAX_WORDS, NARROW_LIMIT, NO_DEVICE, Call, Span
 from cuda.core._driver cimport CU_STREAM_LEGACY, CUstream
 
 import numpy
@@ -22,17 +22,9 @@ cpdef enum Kind:
     NONE, BOOL, INT, UINT, FLOAT, COMPLEX, SCALAR, ARRAY, SEQUENCE, GROUP, CYCLE
 
 cdef enum:
-    MAX_DEPTH = 64
     MAX_KEY = 8192
 
 cdef object numpy_scalar = numpy.generic
-
-
-cdef struct Walk:
-    int argument
-    int device_argument  # the first that holds an array
-    int depth
-    PyObject* groups[MAX_DEPTH]  # those being walked, outermost first
 
 
 @cython.final
@@ -45,15 +37,14 @@ cdef class Packer:
     Where an argument is named in `by_value`, a host array of one item stands for that item.
     """
 
-    cdef tuple names
-    cdef object expanders
-    cdef uint64_t by_value
-
     def __init__(self, names, expanders, by_value=()):
         self.names, self.expanders = tuple(names), expanders
         self.by_value = sum([1 << self.names.index(name) for name in by_value])
 
     def __call__(self, *values):
+        return self.pack(values)
+
+    cdef Call pack(self, tuple values):
         cdef Call call = Call.__new__(Call)
         cdef list key = []
         cdef Walk walk
@@ -193,6 +184,7 @@ cdef class Packer:
             )
         if call.array_count == MAX_ARRAYS:
             raise ValueError(f"{self.names[walk.argument]} brings the call to more than {MAX_ARRAYS} arrays")
+        span.word, span.ndim, span.itemsize = call.word_count, info.ndim, info.itemsize
         call.spans[call.array_count] = span
         call.array_count += 1
         call.arrays.append(value)
@@ -203,6 +195,7 @@ cdef class Packer:
         words[0] = span.data
         for axis in range(info.ndim):
             words[1 + axis], words[1 + info.ndim + axis] = info.shape[axis], info.strides[axis]
+            call.is_wide |= max(info.shape[axis], info.strides[axis], -info.strides[axis]) > NARROW_LIMIT
         key.append(<int>(ARRAY | span.contiguous << 4 | info.readonly << 5 | (odd_bits & -odd_bits) << 6 | info.ndim << 10))
         key.append(dtype)
         return True

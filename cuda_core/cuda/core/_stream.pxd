@@ -20,6 +20,7 @@ cdef class Stream:
 cdef class Event:
     cdef readonly Handle _handle
     cdef unsigned flags
+    cdef uintptr_t recorded_on  # a stream_key
     cdef object descriptor
     cdef object __weakref__
 

@@ -14,6 +14,7 @@ from cuda.core._driver cimport (
     error_for,
     load_driver,
 )
+from cuda.core._faults cimport raise_for, raise_on, stream_key
 from cuda.core._handle cimport Scope, collect, context_handle, enter, find_handle, leave, new_handle
 
 
@@ -79,7 +80,13 @@ cdef class Stream:
         return self.context.resources
 
     def sync(self):
-        """Blocks until the queued work is done."""
+        """Blocks until the queued work is done, and raises any error that a checked kernel has found."""
+        cdef Handle handle = usable(self)
+        self._wait()
+        raise_on(handle.raw)
+
+    def _wait(self):
+        """sync() for clean-up, which must not raise for the work that it waits for."""
         cdef Handle handle = usable(self)
         with nogil:
             check(cu.cuStreamSynchronize(handle.raw))
@@ -105,6 +112,7 @@ cdef class Stream:
             on = context_of(handle).device_id
             mixed = f"the event is of device {recorded.device_id} and the stream of device {on}"
             raise error_for(status, mixed if on != recorded.device_id else None)
+        event.recorded_on = stream_key(handle.raw, recorded.context)
         return event
 
     def wait(self, event_or_stream):
@@ -206,6 +214,7 @@ cdef class Event:
         with nogil:
             check(cu.cuEventSynchronize(handle.raw))
         collect()
+        raise_for(self.recorded_on)
 
     def __await__(self):
         from cuda.core._awaiting import wait_for_event

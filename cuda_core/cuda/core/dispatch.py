@@ -10,6 +10,8 @@ the library generates an `Entry` that takes those words. After that a call is a 
         call.launch(entry, grid)
 
 Host arrays work the same way, with host functions for entry points, and need no driver.
+
+For kernels that users write, a `Launcher` does all of that in one native call, and runs a `LaunchPlan`.
 """
 
 from __future__ import annotations
@@ -19,6 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuda.core._call import SCRATCH_ALIGNMENT, Call, Entry, Rules
+from cuda.core._launcher import Launcher, LaunchPlan, Shortcut
 from cuda.core._packer import Kind, Packer
 
 __all__ = [
@@ -29,10 +32,13 @@ __all__ = [
     "Cycle",
     "Entry",
     "Group",
+    "LaunchPlan",
+    "Launcher",
     "Packer",
     "Rules",
     "ScalarArgument",
     "Sequence",
+    "Shortcut",
     "describe",
 ]
 

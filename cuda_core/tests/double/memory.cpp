@@ -69,6 +69,14 @@ CUresult cuMemAllocManaged(CUdeviceptr* address, size_t size, unsigned) {
 CUresult cuMemFree(CUdeviceptr address) { CALL; return unmap(address, {}); }
 CUresult cuMemFreeHost(void* address) { CALL; return unmap(CUdeviceptr(address), {}); }
 
+static void* registered;
+extern "C" void* double_registered_memory() { return registered; }
+CUresult cuMemHostRegister(void* address, size_t, unsigned) { CALL; NEED_CONTEXT; return registered = address, OK; }
+CUresult cuMemHostGetDevicePointer(CUdeviceptr* mapped, void* address, unsigned) {
+    CALL; NEED_CONTEXT;
+    return address == registered ? (*mapped = CUdeviceptr(address), OK) : CUDA_ERROR_INVALID_VALUE;
+}
+
 // Pools
 
 CUresult cuMemGetMemPool(CUmemoryPool* pool, CUmemLocation* location, CUmemAllocationType type) {

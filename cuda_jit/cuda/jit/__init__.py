@@ -1,10 +1,63 @@
-"""Compiles Python functions for the GPU and the host."""
+"""Compiles Python functions for the GPU and the host: kernels, and the operators of other libraries."""
 
+from typing import TYPE_CHECKING
+
+from cuda.jit._annotations import Disjoint, Mutable, ReadOnly
 from cuda.jit._captures import constant
 from cuda.jit._errors import CompileError
 from cuda.jit._version import __version__
 
-__all__ = ["CompileError", "__version__", "clear_cache", "constant"]
+if TYPE_CHECKING:
+    from cuda.jit import atomic, block, cluster, copy, grid, local, shared, thread, warp
+    from cuda.jit._foreign import extern, ptx
+    from cuda.jit._kernel.compiled import CompiledKernel
+    from cuda.jit._kernel.kernel import Kernel, kernel
+
+__all__ = [
+    "CompileError",
+    "CompiledKernel",
+    "Disjoint",
+    "Kernel",
+    "Mutable",
+    "ReadOnly",
+    "__version__",
+    "atomic",
+    "block",
+    "clear_cache",
+    "cluster",
+    "constant",
+    "copy",
+    "extern",
+    "grid",
+    "kernel",
+    "local",
+    "ptx",
+    "shared",
+    "thread",
+    "warp",
+]
+
+# The compiler is loaded with the first name that needs it. The other names of __all__ are modules.
+_HOMES = {
+    "CompiledKernel": "_kernel.compiled",
+    "Kernel": "_kernel.kernel",
+    "kernel": "_kernel.kernel",
+    "extern": "_foreign",
+    "ptx": "_foreign",
+}
+
+
+def __getattr__(name: str) -> object:
+    import importlib
+
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    return globals().setdefault(name, getattr(module, name) if name in _HOMES else module)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def clear_cache() -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from cuda.core.dispatch import Argument, ArrayArgument, Cycle, Group, ScalarArgument, Sequence
 from cuda.jit import _ir as ir
 from cuda.jit import _types as types
@@ -9,16 +11,25 @@ from cuda.jit._captures import Chosen, Fixed, Partial, Recipe, Unusable
 from cuda.jit._conversion import make_tuple
 from cuda.jit._errors import Rejected
 
+Origins = frozenset[types.Origin]
+Typing = Callable[[ArrayArgument], types.Type]
 
-def unpack(argument: Argument, origins: frozenset[types.Origin] = frozenset()) -> ir.Expr:
-    """`origins` names the capture that the argument is, or is a part of."""
+
+def array_type(array: ArrayArgument) -> types.Array:
+    item = types.from_dtype(array.dtype)
+    aligned = array.alignment >= item.alignment
+    return types.Array(item, array.ndim, array.is_contiguous, aligned, not array.is_readonly)
+
+
+def unpack(argument: Argument, typing: Typing = array_type, origins: Origins = frozenset()) -> ir.Expr:
+    """`typing` gives each array's type. `origins` names the capture that the argument is, or is a part of."""
     try:
-        return _unpack(argument, origins)
+        return _unpack(argument, typing, origins)
     except Rejected as rejection:
         return ir.static(Unusable(str(rejection)))
 
 
-def _unpack(argument: Argument, origins: frozenset[types.Origin]) -> ir.Expr:
+def _unpack(argument: Argument, typing: Typing, origins: Origins) -> ir.Expr:
     match argument:
         case None:
             return ir.static(None)
@@ -31,34 +42,28 @@ def _unpack(argument: Argument, origins: frozenset[types.Origin]) -> ir.Expr:
                 type_ = types.Scalar(type_.name, type_.kind, type_.size, weak=weak, origins=origins)
             return ir.Argument(type_, word)
         case ArrayArgument():
-            return ir.Argument(array_type(argument), argument.word)
+            return ir.Argument(typing(argument), argument.word, argument.is_contiguous)
         case Group(key=Recipe() as recipe, members=members):
             captures = tuple(
-                unpack(member, frozenset({(recipe, name)}))
+                unpack(member, typing, frozenset({(recipe, name)}))
                 for name, member in zip(recipe.names, members, strict=True)
             )
             return ir.Make(types.Closure(recipe, tuple(capture.type for capture in captures)), captures)
         case Group(key=Chosen(names), members=members):
-            values = tuple(unpack(member, origins) for member in members)
+            values = tuple(unpack(member, typing, origins) for member in members)
             return ir.Make(types.Namespace(names, tuple(value.type for value in values)), values)
         case Group(key=Partial(positional, keywords), members=members):
-            values = tuple(unpack(member, origins) for member in members)
+            values = tuple(unpack(member, typing, origins) for member in members)
             return ir.Make(types.Bound(positional, keywords, tuple(value.type for value in values)), values)
         case Group(key=Fixed() as fixed):
             return literal(fixed.value)
         case Sequence(members=members):
-            return make_tuple(tuple(unpack(member, origins) for member in members))
+            return make_tuple(tuple(unpack(member, typing, origins) for member in members))
         case Group(key=key, members=members):
             if members:
                 raise Rejected(f"{key!r} cannot be used inside a compiled function")
             return ir.static(key)
     raise AssertionError(argument)
-
-
-def array_type(array: ArrayArgument) -> types.Array:
-    item = types.from_dtype(array.dtype)
-    aligned = array.alignment >= item.alignment
-    return types.Array(item, array.ndim, array.is_contiguous, aligned, not array.is_readonly)
 
 
 def literal(value: object) -> ir.Expr:

@@ -6,9 +6,21 @@ import operator
 from typing import Any
 
 from cuda.jit import _ir as ir
-from cuda.jit._conversion import convert, items, join, make_tuple, number, promote, retype, truth
+from cuda.jit._conversion import convert, enum_of, items, join, make_tuple, number, promote, retype, truth
 from cuda.jit._errors import Rejected
-from cuda.jit._types import BOOL, FLOAT, FLOAT32, FLOAT64, INT64, UINT64, Record, Scalar, Static, Tuple
+from cuda.jit._types import (
+    BOOL,
+    FLOAT,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT64,
+    Member,
+    Record,
+    Scalar,
+    Static,
+    Tuple,
+)
 
 # Python operator: (operand kinds, C++ for floats, C++ for integers and complex numbers)
 BINARY: dict[Any, tuple[str, str, str]] = {
@@ -146,6 +158,8 @@ def compare(function: Any, left: ir.Expr, right: ir.Expr) -> ir.Expr:
     if isinstance(left.type, Tuple | Record) and isinstance(right.type, Tuple | Record):
         return _compare_items(function, items(left), items(right))
     symbol = COMPARISONS[function]
+    if symbol in ("==", "!=") and (kind := enum_of(left.type)) and kind is enum_of(right.type):
+        return ir.Apply(BOOL, symbol, (convert(left, Member(kind)), convert(right, Member(kind))))
     kinds = "biufc" if symbol in ("==", "!=") else "biuf"
     a, b = number(left, kinds), number(right, kinds)
     common = promote(a, b)

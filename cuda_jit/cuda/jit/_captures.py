@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -94,14 +94,18 @@ def _frozen(value: Any) -> Any:
     return Fixed(int(value)) if isinstance(value, int | np.integer) else value
 
 
-def _choose(value: Any, attributes: Attributes) -> Any:
-    """`value` itself if compiled code can hold it, else the attributes that are read from it."""
+def is_opened(value: object) -> bool:
+    """Whether compiled code gets only the attributes that it reads from an object, and not the object."""
     kind = type(value)
-    if kind is ModuleType:
-        if value.__name__.partition(".")[0] in _SETTLED:
-            return value
-    elif (kind in _NATIVE or EXPANDERS[kind] is not _expand_unknown) and not isinstance(value, type):
+    if isinstance(value, ModuleType):
+        return value.__name__.partition(".")[0] not in _SETTLED
+    return isinstance(value, type) or (kind not in _NATIVE and EXPANDERS[kind] is _expand_unknown)
+
+
+def _choose(value: Any, attributes: Attributes) -> Any:
+    if not is_opened(value):
         return value
+    kind = type(value)
     missing = _Opened(Unusable(f"this {kind.__name__} has no such attribute"))
     found = (_choose_attribute(value, name, rest, missing) for name, rest in attributes.items())
     return _Opened(Chosen(tuple(attributes)), *found)
@@ -126,12 +130,12 @@ class Recipe:
         self.constants: set[str] = set()
         code = function.__code__
         arguments = self.source.node.args
-        outer = _outer_names(self.source.node, {*code.co_varnames, *code.co_cellvars})
+        outer = outer_names(self.source.node)
         cells = {name: index for index, name in enumerate(code.co_freevars)}
-        self._variables = [
+        self.variables = [
             (name.rstrip("."), cells.get(name.rstrip(".")), rest) for name, rest in outer.items()
         ]
-        self._has_defaults = bool(function.__defaults__ or function.__kwdefaults__)
+        self.has_defaults = bool(function.__defaults__ or function.__kwdefaults__)
         positional = [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)]
         defaulted = [*positional[len(positional) - len(function.__defaults__ or ()) :]]
         self._annotated = tuple(function.__annotations__)
@@ -143,18 +147,18 @@ class Recipe:
         )
 
     def expand(self, function: FunctionType) -> Expansion:
-        values = []
-        for name, cell, attributes in self._variables:
+        values: list[object] = []
+        for name, cell, attributes in self.variables:
             try:
                 if cell is not None:
                     value = function.__closure__[cell].cell_contents  # type: ignore[index]
                 elif (value := function.__globals__.get(name, self)) is self:
-                    value = function.__builtins__[name]
+                    value = function.__builtins__[name]  # type: ignore[attr-defined]
             except (KeyError, ValueError):
                 values.append(_Opened(Unusable(f"name {name!r} is not defined")))
             else:
                 values.append(_choose(value, attributes) if attributes else value)
-        if self._has_defaults:
+        if self.has_defaults:
             values += (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         for name in self._annotated:
             values.append(self._annotation(function, function.__annotations__.get(name)))
@@ -175,19 +179,38 @@ class Recipe:
         return annotation if isinstance(annotation, type) else getattr(annotation, "dtype", None)
 
 
-def _outer_names(definition: ast.FunctionDef | ast.Lambda, local: set[str]) -> dict[str, Attributes]:
+def bound_names(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
+    """The names that a definition or a statement binds, and where. Nested functions have their own."""
+    import ast
+
+    pending = list(ast.iter_child_nodes(node))
+    while pending:
+        match child := pending.pop():
+            case ast.Name(name, ast.Store()) | ast.arg(name) | ast.MatchAs(name=str(name)):
+                yield name, child
+            case ast.FunctionDef(name):
+                yield name, child
+        if not isinstance(child, ast.FunctionDef | ast.Lambda):
+            pending += ast.iter_child_nodes(child)
+
+
+def outer_names(definition: ast.FunctionDef | ast.Lambda) -> dict[str, Attributes]:
     import ast
 
     found: dict[str, Attributes] = {}
-    pending: list[ast.AST] = definition.body[::-1] if isinstance(definition.body, list) else [definition.body]  # type: ignore[assignment]
+    pending: list[tuple[ast.AST, frozenset[str]]] = [(definition, frozenset())]
     while pending:
-        node = root = pending.pop()
-        path = []
+        node, local = pending.pop()
+        root, path = node, []
         while isinstance(root, ast.Attribute):
             path.append(root.attr)
             root = root.value
-        if not isinstance(root, ast.Name):
-            pending += reversed(list(ast.iter_child_nodes(node)))
+        if isinstance(node, ast.FunctionDef | ast.Lambda):
+            local |= {name for name, _ in bound_names(node)}
+            body = node.body if isinstance(node, ast.FunctionDef) else [node.body]
+            pending += ((child, local) for child in reversed(body))
+        elif not isinstance(root, ast.Name):
+            pending += ((child, local) for child in reversed(list(ast.iter_child_nodes(node))))
         elif root.id not in local:
             level = found.setdefault(f"{root.id}." if path else root.id, {})
             for name in reversed(path):
@@ -199,10 +222,12 @@ def _outer_names(definition: ast.FunctionDef | ast.Lambda, local: set[str]) -> d
 _recipes: dict[int, Recipe] = {}
 
 
+def recipe_of(function: FunctionType) -> Recipe:
+    return _recipes.get(id(function.__code__)) or _recipes.setdefault(id(function.__code__), Recipe(function))
+
+
 def _expand_function(function: FunctionType) -> Expansion:
-    recipe = _recipes.get(id(function.__code__))
-    if recipe is None:
-        recipe = _recipes.setdefault(id(function.__code__), Recipe(function))
+    recipe = _recipes.get(id(function.__code__)) or recipe_of(function)
     return recipe.expand(function) if recipe.names else (recipe,)
 
 

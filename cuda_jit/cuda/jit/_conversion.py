@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import enum
+from typing import Any
+
 import numpy as np
 
 from cuda.jit import _ir as ir
@@ -96,7 +99,24 @@ def join(a: Type, b: Type) -> Type:
             return record
     if isinstance(a, types.Array) and isinstance(b, types.Array) and a.key[:4] == b.key[:4]:
         return b if a.writable else a
+    if isinstance(a, types.View) and isinstance(b, types.View) and a.key[:4] == b.key[:4]:
+        if (a.access == "own") != (b.access == "own"):
+            raise Rejected("this array is Disjoint on one path only")
+        return a.derived(
+            access=a.access if a.access == b.access else "read",
+            frozen=a.frozen and b.frozen,
+            extents=a.extents if a.extents == b.extents else None,
+        )
+    if (kind := enum_of(a)) and kind is enum_of(b):
+        return types.Member(kind)
     raise Rejected(f"this is {a!r} on one path and {b!r} on another")
+
+
+def enum_of(type_: Type) -> type[enum.Enum] | None:
+    """The enum that a value is a member of, unless its members are numbers."""
+    if isinstance(type_, Static) and isinstance(type_.value, enum.Enum) and not types.as_scalar(type_):
+        return type(type_.value) if type_.value in list(type(type_.value)) else None
+    return type_.kind if isinstance(type_, types.Member) else None
 
 
 def convert(value: ir.Expr, to: Type) -> ir.Expr:
@@ -105,6 +125,7 @@ def convert(value: ir.Expr, to: Type) -> ir.Expr:
     if source == to:
         return value
     scalar = types.as_scalar(source)
+    assert not isinstance(to, types.Own)
     if scalar and isinstance(to, Scalar):
         if scalar.kind == "c" and to.kind not in "cb":
             raise Rejected(f"cannot convert {scalar!r} to {to!r}: take .real, .imag or abs()")
@@ -117,14 +138,33 @@ def convert(value: ir.Expr, to: Type) -> ir.Expr:
             parts = tuple(parts[source.names.index(name)] for name in to.names)
         if len(parts) == len(to.items):
             return ir.Make(to, tuple(map(convert, parts, to.items)))
-    if isinstance(source, types.Array) and isinstance(to, types.Array) and join(source, to) == to:
+    if isinstance(source, types.Array | types.View) and type(to) is type(source) and join(source, to) == to:
         return retype(value, to)
+    if isinstance(source, Static) and isinstance(to, types.Member) and enum_of(source) is to.kind:
+        return ir.Apply(to, "keel::i64", (ir.Const(INT64, list(to.kind).index(source.value)),))
     raise Rejected(f"cannot convert {source!r} to {to!r}")
 
 
 def retype(value: ir.Expr, to: Type) -> ir.Expr:
     """The same C++ value under another type of ours."""
     return value._replace(type=to)
+
+
+def known(value: ir.Expr, purpose: str) -> Any:
+    """A value that must be a literal, or else a capture that is part of the code."""
+    if not isinstance(value.type, Static):
+        raise Rejected(f"{purpose} must be known at compile time, but this is {value.type!r}")
+    return value.type.value
+
+
+def known_type(value: ir.Expr) -> Type:
+    """The type that a dtype or a scalar class names."""
+    named = known(value, "a dtype")
+    if any(named is builtin for builtin in (bool, int, float, complex)):
+        named = np.dtype(named)
+    if not (type_ := types.named_by(named)):
+        raise Rejected(f"expected a dtype such as np.float32 or x.dtype, got {value.type!r}")
+    return type_
 
 
 def truth(value: ir.Expr) -> ir.Expr:

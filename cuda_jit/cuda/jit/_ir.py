@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from cuda.jit._errors import Location
-from cuda.jit._types import Static, Type
+from cuda.jit._types import Native, Static, Type
 
 
 class Const(NamedTuple):
@@ -27,6 +27,7 @@ class Argument(NamedTuple):
 
     type: Type
     word: int
+    contiguous: bool = False
 
 
 class Apply(NamedTuple):
@@ -35,6 +36,7 @@ class Apply(NamedTuple):
     type: Type
     function: str
     args: tuple[Expr, ...]
+    template: tuple[Type | str | int, ...] = ()
 
 
 class Cast(NamedTuple):
@@ -61,13 +63,24 @@ class Call(NamedTuple):
     args: tuple[Expr, ...]
 
 
+class Functor(NamedTuple):
+    """A C++ function object that calls `function` with the callee and then its own arguments."""
+
+    type: Type
+    function: Function
+    callee: Expr
+
+
 class Load(NamedTuple):
+    """In a kernel, `site` is where a bad index is reported."""
+
     type: Type
     array: Expr
     indices: tuple[Expr, ...]
+    site: int | None = None
 
 
-Expr = Const | Var | Argument | Apply | Cast | Make | Item | Call | Load
+Expr = Const | Var | Argument | Apply | Cast | Make | Item | Call | Functor | Load
 
 
 class Assign(NamedTuple):
@@ -81,6 +94,15 @@ class Store(NamedTuple):
     array: Expr
     indices: tuple[Expr, ...]
     value: Expr
+    site: int | None = None
+
+
+class Assembly(NamedTuple):
+    """Inline PTX. Each operand comes with its constraint letter."""
+
+    text: str
+    outputs: tuple[tuple[str, Var], ...]
+    inputs: tuple[tuple[str, Expr], ...]
 
 
 class If(NamedTuple):
@@ -117,7 +139,7 @@ class Line(NamedTuple):
     location: Location
 
 
-Statement = Assign | Store | If | Loop | For | Jump | Return | Line
+Statement = Assign | Store | Assembly | If | Loop | For | Jump | Return | Line
 Block = list[Statement]
 
 
@@ -127,7 +149,14 @@ class Function(NamedTuple):
     variables: tuple[Var, ...]
     body: Block
     result: Type
+    steps: int = 0  # Its size once every call in it is inlined.
+    local_bytes: int = 0
 
 
-def static(value: object) -> Const:
+# The hidden first parameter of every function of a kernel.
+LAUNCH = Var(Native("const keel::Launch&"), "launch")
+STRING = Native("const char*")
+
+
+def static(value: object) -> Expr:
     return Const(Static(value), None)

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import math
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cuda.jit import _ir as ir
-from cuda.jit._types import Array, Bytes, Record, Scalar, Static, Tuple, Type
+from cuda.jit._types import Array, Bytes, Member, Native, Record, Scalar, Static, Storage, Tuple, Type, View
+
+_SYMBOLS = "+-*/&|^~!<=>"
 
 
 class Printer:
-    """With `lines`, `#line` directives let profilers and debuggers show the Python source."""
+    """Prints operators, or with `kernel` the functions of a kernel.
 
-    def __init__(self, *, lines: bool = False) -> None:
-        self.lines = lines
+    Those take the launch as their first parameter, and have `#line` directives for profilers and debuggers.
+    """
+
+    def __init__(self, *, kernel: bool = False) -> None:
+        self._hidden = (ir.LAUNCH,) if kernel else ()
+        self._line = ""
         self.definitions: list[str] = []  # Of the structs named so far, each after those that it uses.
         self._structs: dict[Type, str] = {}
 
@@ -33,6 +40,14 @@ class Printer:
             case Array():
                 flags = f"{type_.contiguous}, {type_.aligned}".lower()
                 return f"keel::Array<{self.type(type_.item)}, {type_.ndim}, {flags}>"
+            case View():
+                return f"keel::View{self._template((type_.item, type_.ndim, type_.aligned))}"
+            case Storage():
+                return f"keel::Storage{self._template((type_.item, type_.count))}"
+            case Member():
+                return "keel::i64"
+            case Native():
+                return type_.spelling
         if type_ not in self._structs:
             assert isinstance(type_, Record | Bytes)
             text = self._record(type_) if isinstance(type_, Record) else f"  keel::u8 bytes[{type_.size}];\n"
@@ -42,6 +57,14 @@ class Printer:
                 f"struct{packed} {name} {{\n{text}}};\nstatic_assert(sizeof({name}) == {type_.size});"
             )
         return self._structs[type_]
+
+    def _template(self, arguments: tuple[Type | str | int, ...]) -> str:
+        def spell(argument: Type | str | int) -> str:
+            if isinstance(argument, Type):
+                return self.type(argument)
+            return str(argument).lower() if isinstance(argument, bool) else str(argument)
+
+        return f"<{', '.join(map(spell, arguments))}>" if arguments else ""
 
     def _record(self, record: Record) -> str:
         text = ""
@@ -56,18 +79,22 @@ class Printer:
         match value:
             case ir.Const(Scalar() as type_, number):
                 return self._number(type_, number)
+            case ir.Const(ir.STRING, text):
+                return string_literal(text)
             case ir.Const():
                 return "keel::Nothing()"
             case ir.Var(_, name):
                 return name
             case ir.Argument(Array() as type_, word):
                 return f"{self.type(type_)}::from(words, {word})"
+            case ir.Argument(View() as type_, word, contiguous):
+                return f"{self.type(type_)}::from{self._template((contiguous,))}(words, {word})"
             case ir.Argument(type_, word):
                 return f"words.value<{self.type(type_)}>({word})"
             case ir.Apply(_, "?:", args):
                 return "({} ? {} : {})".format(*map(self.expression, args))
-            case ir.Apply(_, function, args) if function[0].isalpha():
-                return f"{function}({self._list(args)})"
+            case ir.Apply(_, function, args, template) if function[-1] not in _SYMBOLS:
+                return f"{function}{self._template(template)}({self._list(args)})"
             case ir.Apply(_, symbol, (operand,)):
                 return f"({symbol}{self.expression(operand)})"
             case ir.Apply(type_, symbol, (left, right)):
@@ -90,7 +117,13 @@ class Printer:
                     return f"{text}.{('real', 'imag')[position]}"
                 return f"keel::get<{position}>({text})"
             case ir.Call(_, function, args):
-                return f"{function.name}({self._list(args)})"
+                return f"{function.name}({self._list((*self._hidden, *args))})"
+            case ir.Functor(_, function, callee):
+                call = f"{function.name}({self._list((*self._hidden, callee))}, x...)"
+                return f"[&](auto... x) {{ return {call}; }}"
+            case ir.Load(_, array, indices, site) if isinstance(array.type, View):
+                frozen = self._template((array.type.frozen,))
+                return f"keel::load{frozen}(launch, {site}, {self._list((array, *indices))})"
             case ir.Load(_, array, indices):
                 return f"{self.expression(array)}.load({self._list(indices)})"
         raise AssertionError(value)
@@ -118,27 +151,35 @@ class Printer:
         )
 
     def function(self, function: ir.Function) -> str:
-        parameters = ", ".join(f"{self.type(p.type)} {p.name}" for p in function.parameters)
-        lines = [
-            f"KEEL_INLINE {self.type(function.result)} {function.name}({parameters}) {{",
-            *(f"  {self.type(variable.type)} {variable.name};" for variable in function.variables),
-            *self._block(function.body, "  "),
-            "}",
-        ]
-        return "\n".join(lines)
+        parameters = ", ".join(f"{self.type(p.type)} {p.name}" for p in (*self._hidden, *function.parameters))
+        heading = f"KEEL_INLINE {self.type(function.result)} {function.name}({parameters})"
+        return "\n".join([f"{heading} {{", *self.body(function.variables, function.body), "}"])
+
+    def body(self, variables: Iterable[ir.Var], block: ir.Block) -> Iterator[str]:
+        self._line = ""
+        yield from (f"  {self.type(variable.type)} {variable.name};" for variable in variables)
+        yield from self._block(block, "  ")
 
     def _block(self, block: ir.Block, indent: str) -> Iterator[str]:
         for statement in block:
+            if self._line and not isinstance(statement, ir.Line):
+                yield self._line
             yield from self._statement(statement, indent)
 
     def _statement(self, statement: ir.Statement, indent: str) -> Iterator[str]:
         inner = indent + "  "
         match statement:
             case ir.Line(location):
-                if self.lines:
-                    yield f"#line {location.line} {string_literal(location.filename)}"
+                if self._hidden:
+                    self._line = f"#line {location.line} {_file_name(location.filename)}"
             case ir.Assign(target, value):
                 yield f"{indent}{f'{target.name} = ' if target else ''}{self.expression(value)};"
+            case ir.Store(array, indices, value, int(site)):
+                yield f"{indent}keel::store(launch, {site}, {self._list((array, value, *indices))});"
+            case ir.Assembly(text, outputs, inputs):
+                written = ", ".join(f'"={letter}"({variable.name})' for letter, variable in outputs)
+                read = ", ".join(f'"{letter}"({self.expression(value)})' for letter, value in inputs)
+                yield f'{indent}asm volatile({string_literal(text)} : {written} : {read} : "memory");'
             case ir.Store(array, indices, value):
                 yield f"{indent}{self.expression(array)}.store({self._list((value, *indices))});"
             case ir.Return(value):
@@ -186,6 +227,11 @@ def _float(value: float) -> str:
     if math.isfinite(value):
         return repr(value) if math.copysign(1, value) > 0 else f"({value!r})"
     return f"keel::bit_cast<keel::f64>(0x{struct.pack('>d', value).hex()}ull)"
+
+
+def _file_name(path: str) -> str:
+    """NVRTC copies this into PTX without escapes, so what would need one there is replaced."""
+    return string_literal(re.sub(r'["\x00-\x1f\x7f]', "_", path.replace("\\", "/")))
 
 
 def string_literal(text: str) -> str:

@@ -8,6 +8,7 @@ notices a file that has changed since its import.
 from __future__ import annotations
 
 import ast
+import bisect
 import dis
 import functools
 import linecache
@@ -16,6 +17,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+from cuda.jit import _limits
 from cuda.jit._errors import CompileError, Location
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -52,6 +54,9 @@ class Source:
 
     def _find(self) -> Definition | None:
         candidates = _definitions("".join(self.lines)).get((self.code.co_firstlineno, self.name), [])
+        for node in candidates:
+            if reason := _excess(node):
+                raise CompileError(f"{self.name} {reason}", (self.locate(node),))
         if any(name.startswith("@py") for name in self.code.co_names):
             return candidates[0] if candidates else None  # pytest has rewritten its assertions.
         return next((node for node in candidates if _compiles_to(node, self.code)), None)
@@ -89,9 +94,22 @@ def _definitions(text: str) -> dict[tuple[int, str], list[Definition]]:
         if isinstance(node, ast.Lambda):
             found.setdefault((node.lineno, "<lambda>"), []).append(node)
         elif isinstance(node, ast.FunctionDef):
-            first = min(part.lineno for part in (node, *node.decorator_list))
+            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
             found.setdefault((first, node.name), []).append(node)
     return found
+
+
+def _excess(definition: Definition) -> str | None:
+    level: list[ast.AST] = [definition]
+    depth = nodes = 0
+    while level:
+        depth, nodes = depth + 1, nodes + len(level)
+        if nodes > _limits.NODES:
+            return f"has more than {_limits.NODES} syntax nodes; use loops or arrays to shorten it"
+        if depth > _limits.DEPTH:
+            return f"is nested more than {_limits.DEPTH} levels deep; split up its longest expression"
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    return None
 
 
 def _compiles_to(node: Definition, code: CodeType) -> bool:
@@ -123,7 +141,7 @@ def _meaning(code: CodeType) -> tuple[Any, ...]:
         if isinstance(step.argval, CodeType):
             operand: object = _meaning(step.argval)
         elif step.opcode in dis.hasjrel:
-            operand = sum(other.offset < step.argval for other in steps)
+            operand = bisect.bisect_left(steps, step.argval, key=lambda other: other.offset)
         else:
             operand = step.argval if isinstance(step.argval, frozenset) else repr(step.argval)
         described.append((step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), operand))

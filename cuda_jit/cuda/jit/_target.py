@@ -36,7 +36,7 @@ class Target(NamedTuple):
 
     @property
     def shared_bytes_per_block(self) -> int:
-        return 1024 * _LIMITS.get(self.capability, _OTHER_LIMITS)[0]
+        return 1024 * _LIMITS.get(self.capability or 90, _OTHER_LIMITS)[0]
 
     @property
     def threads_per_multiprocessor(self) -> int:

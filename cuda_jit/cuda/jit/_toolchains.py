@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import warnings
 from typing import Any
 
 from cuda.jit import _cache
@@ -37,7 +38,7 @@ def _environment_key() -> str:
 
 
 def _remembered_nvrtc() -> str | None:
-    """The NVRTC that this environment last used, if that file is unchanged. A cache hit then never loads it."""
+    """The NVRTC that this environment last used, if it is unchanged. A cache hit then never loads it."""
     stamp = (_cache.read(_environment_key()) or b"").decode(errors="surrogateescape")
     try:
         return stamp if stamp == _stamp(stamp.split(" ", 2)[-1]) else None
@@ -45,9 +46,9 @@ def _remembered_nvrtc() -> str | None:
         return None
 
 
-def compile_for_gpu(text: str, arch: str, links: tuple[bytes, ...], lineinfo: bool) -> bytes:
+def compile_for_gpu(text: str, arch: str, links: tuple[bytes, ...], **options: bool) -> bytes:
     """A cubin, which unlike PTX also runs on a driver older than the compiler. `links` are LTO-IR or PTX."""
-    inputs = _cache.digest(text, arch, repr(_NVRTC_OPTIONS), repr(lineinfo), *links)
+    inputs = _cache.digest(text, arch, repr(_NVRTC_OPTIONS), repr(options), *links)
     remembered = _remembered_nvrtc()
     if remembered and (cubin := _cache.read(_cache.digest(inputs, remembered))):
         return cubin
@@ -55,15 +56,28 @@ def compile_for_gpu(text: str, arch: str, links: tuple[bytes, ...], lineinfo: bo
         _cache.write(_environment_key(), _loaded_nvrtc().encode(errors="surrogateescape"))
     key = _cache.digest(inputs, _loaded_nvrtc())
     if not (cubin := _cache.read(key)):
-        cubin = _run_nvrtc(text, arch, links, lineinfo)
+        cubin = _run_nvrtc(text, links, _options(arch, options))
         _cache.write(key, cubin)
     return cubin
 
 
-def _run_nvrtc(text: str, arch: str, links: tuple[bytes, ...], lineinfo: bool) -> bytes:
+def _options(arch: str, own: dict[str, bool]) -> dict[str, Any]:
+    return _NVRTC_OPTIONS | {"arch": arch, "name": "keel.cu"} | own
+
+
+def compile_to_ptx(text: str, arch: str, **options: bool) -> str:
+    """For people to read."""
     from cuda import core
 
-    options = _NVRTC_OPTIONS | {"arch": arch, "name": "keel.cu", "lineinfo": lineinfo}
+    program = core.Program(text, "c++", core.ProgramOptions(**_options(arch, options)))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*driver")  # It may be newer than the driver, which never sees it.
+        return bytes(program.compile("ptx").code).rstrip(b"\0").decode(errors="replace")
+
+
+def _run_nvrtc(text: str, links: tuple[bytes, ...], options: dict[str, Any]) -> bytes:
+    from cuda import core
+
     if not links:
         return bytes(core.Program(text, "c++", core.ProgramOptions(**options)).compile("cubin").code)
     options |= {"link_time_optimization": True, "relocatable_device_code": True}
@@ -72,9 +86,8 @@ def _run_nvrtc(text: str, arch: str, links: tuple[bytes, ...], lineinfo: bool) -
         (core.ObjectCode.from_ptx if b"\n.target " in link else core.ObjectCode.from_ltoir)(link)
         for link in links
     ]
-    linker = core.Linker(
-        own, *others, options=core.LinkerOptions(arch=arch, link_time_optimization=True, fma=False)
-    )
+    shared = {name: options.get(name) for name in ("arch", "fma", "lineinfo", "link_time_optimization")}
+    linker = core.Linker(own, *others, options=core.LinkerOptions(**shared))
     return bytes(linker.link("cubin").code)
 
 
@@ -147,3 +160,9 @@ def load_on_host(library: bytes) -> Any:
             raise OSError(
                 f"Cannot load compiled code: {error}. Set TMPDIR to a folder that allows programs."
             ) from None
+
+
+def address_of(library: Any, name: str) -> int:
+    import ctypes
+
+    return ctypes.cast(library[name], ctypes.c_void_p).value or 0

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import enum
 import functools
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cuda.jit import _limits
 from cuda.jit._errors import Rejected
 
 if TYPE_CHECKING:
@@ -74,6 +77,46 @@ FLOAT32, FLOAT64 = SCALARS["float32"], SCALARS["float64"]
 INT, FLOAT, COMPLEX = INT64.weakened(), FLOAT64.weakened(), SCALARS["complex128"].weakened()
 
 
+class Own(Scalar):
+    """One coordinate of a thread's own index. Nothing converts to this type, and no arithmetic gives it."""
+
+    def __init__(self, axis: int, rank: int) -> None:
+        super().__init__("int64", "i", 8, weak=True)
+        self.key = (axis, rank)
+
+
+class Member(Type):
+    """A member, chosen at run time, of an enum whose members are not numbers. It is held as its position."""
+
+    size = alignment = 8
+
+    def __init__(self, kind: type[enum.Enum]) -> None:
+        self.kind, self.key = kind, (kind,)
+
+    def __repr__(self) -> str:
+        return self.kind.__name__
+
+
+class Native(Type):
+    """A C++ type of the run-time headers, which compiled code only passes around."""
+
+    size = alignment = 8
+
+    def __init__(self, spelling: str, description: str = "") -> None:
+        self.spelling, self.description = self.key = spelling, description
+
+    def __repr__(self) -> str:
+        return self.description or self.spelling
+
+
+class Storage(Type):
+    """The items of a local array."""
+
+    def __init__(self, item: Type, count: int) -> None:
+        self.item, self.count = self.key = item, count
+        self.size = item.size * count
+
+
 class Static(Type):
     """A value known at compile time: a literal, None, a module, a class or a built-in function."""
 
@@ -98,6 +141,9 @@ class Tuple(Type):
 
     def __init__(self, items: tuple[Type, ...]) -> None:
         self.items = self.key = items
+        self.leaves: int = sum(item.leaves if isinstance(item, Tuple) else 1 for item in items) + 1
+        if self.leaves > _limits.TUPLE_ITEMS + 1:
+            raise Rejected(f"this makes a tuple of more than {_limits.TUPLE_ITEMS} items; use an array")
         size, alignment = 0, 1
         for item in reversed(items):
             end = round_up(item.size, alignment) + size
@@ -118,6 +164,31 @@ class Namespace(Tuple):
 
     def __repr__(self) -> str:
         return f"an object with attributes {', '.join(self.names)}"
+
+
+class Slice(Tuple):
+    """A start, a stop and a step, each an integer or None."""
+
+    def __repr__(self) -> str:
+        return "a slice"
+
+
+class Stride(Tuple):
+    """The bounds of a loop over a thread's own indices."""
+
+    def __repr__(self) -> str:
+        return "thread.indices(), which can only be looped over directly"
+
+
+class Text(Tuple):
+    """An f-string. Each item has a format specification, which is None for the literal parts."""
+
+    def __init__(self, formats: tuple[str | None, ...], items: tuple[Type, ...]) -> None:
+        super().__init__(items)
+        self.formats, self.key = formats, (formats, items)
+
+    def __repr__(self) -> str:
+        return "an f-string, which only print and assert can take"
 
 
 class Closure(Tuple):
@@ -192,6 +263,51 @@ class Array(Type):
         return f"{self.ndim}-D array of {self.item!r}"
 
 
+class View(Type):
+    """An array in a kernel: an argument, shared or local memory, or a part of one of those.
+
+    `access` is "read", "write", or "own" for an array that a thread may touch only at its own index. `space`
+    is "global", "shared", "cluster" or "local". Nothing writes a `frozen` array while the kernel runs.
+    `extents` is the shape if that is a constant, and `argument` numbers a whole array of the call.
+    """
+
+    alignment = 8
+
+    def __init__(
+        self,
+        item: Type,
+        ndim: int,
+        access: str,
+        space: str,
+        *,
+        aligned: bool = True,
+        frozen: bool = False,
+        extents: tuple[int, ...] | None = None,
+        argument: int | None = None,
+    ) -> None:
+        self.item, self.ndim, self.access, self.space = item, ndim, access, space
+        self.aligned, self.frozen, self.extents, self.argument = aligned, frozen, extents, argument
+        self.key = (item, ndim, space, aligned, access, frozen, extents, argument)
+
+    def derived(self, **changes: Any) -> View:
+        """The type of other items of the same memory."""
+        kept = {
+            name: getattr(self, name) for name in ("item", "ndim", "access", "space", "aligned", "frozen")
+        }
+        return View(**(kept | changes))
+
+    def __repr__(self) -> str:
+        where = "" if self.space == "global" else f"{self.space} "
+        return f"{self.ndim}-D {where}array of {self.item!r}"
+
+
+def parts_of(type_: Type) -> Iterator[Type]:
+    """A type, and all the types inside it."""
+    yield type_
+    for item in type_.items if isinstance(type_, Tuple) else ():
+        yield from parts_of(item)
+
+
 @functools.cache
 def from_dtype(dtype: np.dtype[Any]) -> Type:
     if dtype.names:
@@ -210,7 +326,10 @@ def from_dtype(dtype: np.dtype[Any]) -> Type:
 def named_by(value: object) -> Type | None:
     """The type that a NumPy scalar class, a dtype or an object with a `dtype` stands for."""
     if isinstance(value, type) and issubclass(value, np.generic):
-        return from_dtype(np.dtype(value))
+        try:
+            return from_dtype(np.dtype(value))
+        except TypeError:  # An abstract class, such as np.floating.
+            return None
     dtype = value if isinstance(value, np.dtype) else getattr(value, "dtype", None)
     return from_dtype(dtype) if isinstance(dtype, np.dtype) else None
 
@@ -229,7 +348,7 @@ def of_number(value: object) -> Scalar | None:
 def as_scalar(type_: Type) -> Scalar | None:
     if isinstance(type_, Static):
         return of_number(type_.value)
-    return type_ if isinstance(type_, Scalar) else None
+    return INT if isinstance(type_, Own) else type_ if isinstance(type_, Scalar) else None
 
 
 def storable(type_: Type) -> Type:

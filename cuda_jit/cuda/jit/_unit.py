@@ -79,7 +79,8 @@ class Unit:
         name = self.fresh_name("Functor")
         self.declare(
             f"struct {name} {{\n  {self.type_name(value.type)} callee;\n"
-            f"  KEEL_INLINE auto operator()({declared}) const {{ return {function.name}(callee{passed}); }}\n}};"
+            f"  KEEL_INLINE auto operator()({declared}) const "
+            f"{{ return {function.name}(callee{passed}); }}\n}};"
         )
         return Code(f"{name}{{{self._printer.expression(value)}}}", function.result)
 
@@ -151,7 +152,7 @@ class Unit:
         """A cubin, or for the host a shared library. Needs no GPU."""
         if not self.target.runs_on_host:
             return _toolchains.compile_for_gpu(
-                self.text(), f"sm_{self.target.capability}", tuple(self._links), False
+                self.text(), f"sm_{self.target.capability}", tuple(self._links)
             )
         if self._links:
             raise TypeError("Code in LTO-IR or PTX runs only on a GPU, but the arrays are in host memory")
@@ -160,11 +161,9 @@ class Unit:
     def load(self, binary: bytes, device_id: int = -1) -> None:
         """Makes the entry points ready to launch."""
         if self.target.runs_on_host:
-            import ctypes
-
             library = _toolchains.load_on_host(binary)
             for entry in self._entries:
-                entry.bind_host(ctypes.cast(library[entry.name], ctypes.c_void_p).value or 0, library)
+                entry.bind_host(_toolchains.address_of(library, entry.name), library)
             return
         from cuda.core import ObjectCode
 

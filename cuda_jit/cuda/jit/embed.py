@@ -53,7 +53,7 @@ def type_of(dtype: Any) -> Type:
 
 
 def first_annotation(callee: Argument) -> Type | None:
-    """The type that a packed function's first parameter is annotated with, if it is a NumPy or record type."""
+    """The type that a packed function's first parameter is annotated with, if it is a dtype or a record."""
     from cuda.jit._arguments import unpack
     from cuda.jit._frontend.calls import annotation
 

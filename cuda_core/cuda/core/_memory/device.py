@@ -99,7 +99,7 @@ class SynchronousMemoryResource(MemoryResource):
         from cuda.core._bindings import call, driver
 
         with within(self._context):
-            as_stream(stream or default_stream()).sync()
+            as_stream(stream or default_stream())._wait()
             call(driver.cuMemFree, int(ptr))
 
     @property

@@ -98,7 +98,7 @@ class LegacyPinnedMemoryResource(MemoryResource):
     def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType | None = None) -> None:
         if size:
             if stream is not None:
-                as_stream(stream).sync()
+                as_stream(stream)._wait()
             call(driver.cuMemFreeHost, int(ptr))
 
     @property

@@ -137,7 +137,7 @@ class VirtualMemoryResource(MemoryResource):
     def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType | None = None) -> None:
         """Unmaps and frees one reservation that was made elsewhere and given to Buffer.from_handle()."""
         if stream is not None:
-            as_stream(stream).sync()
+            as_stream(stream)._wait()
         call(driver.cuMemUnmap, int(ptr), size)
         call(driver.cuMemAddressFree, int(ptr), size)
 

@@ -19,7 +19,7 @@ class _Waiter:
         self._owners = owners
 
     def deallocate(self, ptr: int, size: int, *, stream: Stream) -> None:
-        stream.sync()
+        stream._wait()
 
 
 def guarded(

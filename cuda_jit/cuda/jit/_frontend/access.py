@@ -12,7 +12,8 @@ from cuda.jit._arguments import literal
 from cuda.jit._conversion import constant_int, convert, item, items, join, make_tuple, number
 from cuda.jit._errors import Rejected
 from cuda.jit._frontend.builder import Builder
-from cuda.jit._types import INT, INT64, Array, Namespace, Record, Scalar, Static, Tuple
+from cuda.jit._registry import METHODS
+from cuda.jit._types import INT, INT64, Array, Bound, Namespace, Record, Scalar, Slice, Static, Tuple, View
 
 
 def attribute(owner: ir.Expr, name: str) -> ir.Expr:
@@ -25,7 +26,11 @@ def attribute(owner: ir.Expr, name: str) -> ir.Expr:
         return literal(getattr(type_.value, name))
     if isinstance(type_, Scalar) and name in ("real", "imag"):
         return arithmetic.complex_parts(owner)[name == "imag"]
-    if isinstance(type_, Array):
+    if found := METHODS.get((type(types.as_scalar(type_) or type_), name)):
+        return ir.Make(Bound(1, (), (Static(found), type_)), (ir.static(found), owner))
+    if isinstance(type_, View) and name == "T" and type_.access != "own":
+        return ir.Apply(type_.derived(), "keel::transposed", (owner,))
+    if isinstance(type_, Array | View):
         if name == "shape":
             return make_tuple(shape(owner))
         if name == "size":
@@ -41,7 +46,9 @@ def attribute(owner: ir.Expr, name: str) -> ir.Expr:
 
 
 def shape(array: ir.Expr) -> tuple[ir.Expr, ...]:
-    assert isinstance(array.type, Array)
+    assert isinstance(array.type, Array | View)
+    if isinstance(array.type, View) and array.type.extents is not None:
+        return tuple(map(ir.static, array.type.extents))
     return tuple(ir.Apply(INT, "keel::extent", (array, ir.Const(INT64, k))) for k in range(array.type.ndim))
 
 
@@ -64,6 +71,10 @@ def indices(array: ir.Expr, index: ir.Expr) -> tuple[ir.Expr, ...]:
 
 def subscript(builder: Builder, whole: ir.Expr, index: ir.Expr) -> ir.Expr:
     type_ = whole.type
+    if own := METHODS.get((type(type_), "__getitem__")):
+        return own.lowering(builder, whole, index)
+    if isinstance(index.type, Slice):
+        return _sliced(whole, *(item(index, k) for k in range(3)))
     if isinstance(type_, Array):
         parts = indices(whole, index)
         if len(parts) == type_.ndim:
@@ -104,9 +115,9 @@ def _pick(builder: Builder, values: tuple[ir.Expr, ...], index: ir.Expr) -> ir.E
     return result
 
 
-def sliced(whole: ir.Expr, *bounds: ir.Expr) -> ir.Expr:
+def _sliced(whole: ir.Expr, *bounds: ir.Expr) -> ir.Expr:
     if type(whole.type) is not Tuple:
-        raise Rejected(f"only tuples can be sliced in compiled code, not {whole.type!r}")
+        raise Rejected(f"only tuples, and arrays in kernels, can be sliced; this is {whole.type!r}")
     known = [None if b.type == types.NONE else constant_int(b, "a tuple's slice") for b in bounds]
     if known[2] == 0:
         raise Rejected("a slice's step cannot be zero")
@@ -126,6 +137,9 @@ def writable_indices(array: ir.Expr, index: ir.Expr) -> tuple[ir.Expr, ...]:
 
 
 def store(builder: Builder, array: ir.Expr, index: ir.Expr, value: ir.Expr) -> None:
+    if own := METHODS.get((type(array.type), "__setitem__")):
+        own.lowering(builder, array, index, value)
+        return
     parts = writable_indices(array, index)
     assert isinstance(array.type, Array)
     builder.emit(ir.Store(array, parts, convert(value, array.type.item)))

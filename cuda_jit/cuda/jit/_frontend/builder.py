@@ -8,20 +8,24 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from cuda.jit import _ir as ir
+from cuda.jit import _limits
 from cuda.jit._captures import Unusable
 from cuda.jit._conversion import convert, join
-from cuda.jit._errors import CompileError, Rejected
+from cuda.jit._errors import CompileError, Location, Rejected
 from cuda.jit._source import Source
-from cuda.jit._types import Static, Type
+from cuda.jit._types import INT64, Static, Type, View, parts_of
 
 if TYPE_CHECKING:
     from cuda.jit._frontend.calls import Program
+    from cuda.jit._kernel.context import Context
+    from cuda.jit._kernel.faults import Describe
 
 Scope = dict[str, ir.Expr]
+Template = tuple[Type | str | int, ...]
 
 
 class Path(NamedTuple):
@@ -54,7 +58,43 @@ class Builder:
         self.variables: list[ir.Var] = []
         self.loops: list[Exits] = []
         self.returns: list[ir.Block] = []  # Each ends in a Return.
+        self.steps = self.local_bytes = 0  # Those of the functions that it calls included.
         self._names = 0
+        self._node: ast.expr | ast.stmt | None = None
+
+    @property
+    def kernel(self) -> Context:
+        if self.program.kernel is None:
+            raise Rejected("this can only be used inside a kernel")
+        return self.program.kernel
+
+    @property
+    def location(self) -> Location | None:
+        """Of the innermost node that is being lowered."""
+        return self.source.locate(self._node) if self.source and self._node else None
+
+    def site(self, describe: Describe) -> int:
+        """Numbers a place where a kernel may report a fault."""
+        return self.kernel.sites.add(self.location, describe)
+
+    def effect(
+        self, type_: Type, function: str, describe: Describe, *args: ir.Expr, template: Template = ()
+    ) -> ir.Expr:
+        """Calls, here and now, a function of the headers that takes the launch and a site first."""
+        site = ir.Const(INT64, self.site(describe))
+        return self.keep(ir.Apply(type_, function, (ir.LAUNCH, site, *args), template))
+
+    def spend(self, steps: int, local_bytes: int = 0) -> None:
+        self.steps, self.local_bytes = self.steps + steps, self.local_bytes + local_bytes
+        if max(self.steps, self.program.steps) > _limits.STEPS:
+            raise Rejected(
+                f"this takes more than {_limits.STEPS} steps to compile, with calls inlined and loops over "
+                "tuples unrolled; use range() loops, and fewer levels of them"
+            )
+        if self.local_bytes > _limits.LOCAL_BYTES:
+            raise Rejected(
+                f"a thread's local arrays may take {_limits.LOCAL_BYTES} bytes, not {self.local_bytes}"
+            )
 
     def name(self, hint: str) -> str:
         """A fresh C++ name. Only ASCII letters, digits and underscores survive from the user's name."""
@@ -92,11 +132,36 @@ class Builder:
 
     @contextlib.contextmanager
     def located(self, node: ast.expr | ast.stmt) -> Iterator[None]:
+        outer, self._node = self._node, node
+        self.program.depth += 1
+        self.program.steps += 1
         try:
+            self.spend(1)
+            if self.program.depth > _limits.DEPTH:
+                raise Rejected(f"statements, expressions and calls nest more than {_limits.DEPTH} deep here")
             yield
-        except Rejected as rejection:
+        except (Rejected, RecursionError) as error:
             assert self.source
-            raise CompileError(str(rejection), (self.source.locate(node),)) from None
+            reason = str(error) if isinstance(error, Rejected) else "this is nested too deeply to compile"
+            raise CompileError(reason, (self.source.locate(node),)) from None
+        finally:
+            self._node = outer
+            self.program.depth -= 1
+
+    def branch(self, test: ir.Expr, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
+        """Lowers both sides, or only one if the test is known."""
+        if isinstance(test.type, Static):
+            return then() if test.type.value else otherwise()
+        statement = ir.If(test, [], [])
+        self.emit(statement)
+        before, paths = self.scope, []
+        for block, body in ((statement.then, then), (statement.otherwise, otherwise)):
+            self.scope, self.reachable = dict(before), True
+            with self.inside(block):
+                body()
+                if self.reachable:
+                    paths.append(self.path())
+        return self.merge(paths)
 
     def path(self) -> Path:
         return Path(self.block, dict(self.scope))
@@ -138,6 +203,10 @@ def usable(value: ir.Expr) -> ir.Expr:
     if is_unusable(value):
         raise Rejected(value.type.value.reason)  # type: ignore[attr-defined]
     return value
+
+
+def holds_local_array(type_: Type) -> bool:
+    return any(isinstance(part, View) and part.space == "local" for part in parts_of(type_))
 
 
 def identifier(text: str) -> str:

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import ast
 import functools
+from typing import TYPE_CHECKING
 
 from cuda.jit import _intrinsics as intrinsics
 from cuda.jit import _ir as ir
 from cuda.jit import _types as types
 from cuda.jit._conversion import convert, item, join, make_tuple
 from cuda.jit._errors import CompileError, Rejected
-from cuda.jit._frontend.builder import Builder, identifier, usable
+from cuda.jit._frontend import views
+from cuda.jit._frontend.builder import Builder, holds_local_array, identifier, usable
 from cuda.jit._frontend.expressions import lower
 from cuda.jit._frontend.statements import lower_block, lower_return
-from cuda.jit._types import Bound, Closure, Static, Type
+from cuda.jit._types import Bound, Closure, Static, Storage, Type
+
+if TYPE_CHECKING:
+    from cuda.jit._captures import Recipe
+    from cuda.jit._kernel.context import Context
 
 Args = tuple[ir.Expr, ...]
 Keywords = dict[str, ir.Expr]
@@ -22,7 +28,10 @@ Keywords = dict[str, ir.Expr]
 class Program:
     """The functions of one translation unit, callees before their callers."""
 
-    def __init__(self) -> None:
+    def __init__(self, kernel: Context | None = None) -> None:
+        self.kernel = kernel
+        self.depth = self.steps = 0
+        self.nested: dict[ast.AST, Recipe] = {}
         self.functions: list[ir.Function] = []
         self._known: dict[tuple[Type, ...], ir.Function] = {}
         self._active: list[Closure] = []
@@ -36,6 +45,7 @@ class Program:
         if isinstance(type_, Closure):
             values = (callee, *_bind(callee, args, keywords))
             function = self._specialise(type_, tuple(value.type for value in values[1:]))
+            builder.spend(function.steps, function.local_bytes)
             passed = tuple(value for value in values if not isinstance(value.type, Static))
             return builder.keep(ir.Call(function.result, function, passed))
         if isinstance(type_, Static):
@@ -76,7 +86,7 @@ class Program:
         builder = Builder(self, source)
         parameters = [ir.Var(closure, "captures")]
         builder.captures = {name: item(parameters[0], k) for k, name in enumerate(closure.recipe.names)}
-        for name, type_ in zip(_parameter_names(source.node.args), arguments, strict=True):
+        for name, type_ in zip(parameter_names(source.node.args), arguments, strict=True):
             if isinstance(type_, Static):
                 builder.scope[name] = ir.Const(type_, None)
             else:
@@ -102,22 +112,30 @@ class Program:
                 block[-1] = ir.Return(convert(value, result))
         except Rejected as rejection:
             raise Rejected(f"the result of {name} has no single type: {rejection}") from None
+        if holds_local_array(result) and any(isinstance(v.type, Storage) for v in builder.variables):
+            raise Rejected(f"a local array ends with {name}, so it cannot be returned; pass one in instead")
         unique = f"f{len(self.functions)}_{identifier(name)}"
+        size = (builder.steps, builder.local_bytes)
         self.functions.append(
-            ir.Function(unique, parameters, tuple(builder.variables), builder.block, result)
+            ir.Function(unique, parameters, tuple(builder.variables), builder.block, result, *size)
         )
         return self.functions[-1]
 
 
-def annotation(closure: Closure, name: str) -> Type | None:
-    """The type that a parameter, or "return", is annotated with, if it is a NumPy or record type."""
+def annotation_class(closure: Closure, name: str) -> object:
+    """The class or dtype that a parameter, or "return", is annotated with."""
     if f":{name}" not in closure.recipe.names:
         return None
     given = closure.items[closure.recipe.names.index(f":{name}")]
-    return types.named_by(given.value) if isinstance(given, Static) else None
+    return given.value if isinstance(given, Static) else None
 
 
-def _parameter_names(arguments: ast.arguments) -> list[str]:
+def annotation(closure: Closure, name: str) -> Type | None:
+    """The same, if it is a NumPy or record type."""
+    return types.named_by(annotation_class(closure, name))
+
+
+def parameter_names(arguments: ast.arguments) -> list[str]:
     rest = [arguments.vararg] if arguments.vararg else []
     return [
         argument.arg for argument in (*arguments.posonlyargs, *arguments.args, *rest, *arguments.kwonlyargs)
@@ -129,7 +147,7 @@ def _bind(callee: ir.Expr, args: Args, keywords: Keywords) -> list[ir.Expr]:
     assert isinstance(callee.type, Closure)
     recipe = callee.type.recipe
     arguments, title = recipe.source.node.args, f"{recipe.source.name}()"
-    names = _parameter_names(arguments)
+    names = parameter_names(arguments)
     count = len(arguments.posonlyargs) + len(arguments.args)
     if arguments.kwarg:
         raise Rejected(f"{title} takes **{arguments.kwarg.arg}, which is not supported in compiled code")
@@ -147,5 +165,6 @@ def _bind(callee: ir.Expr, args: Args, keywords: Keywords) -> list[ir.Expr]:
         if name not in given and f"={name}" not in recipe.names:
             raise Rejected(f"{title} is missing its argument {name!r}")
         value = given.get(name) or item(callee, recipe.names.index(f"={name}"))
+        value = views.held_to(value, annotation_class(callee.type, name), name)
         values.append(convert(value, annotation(callee.type, name) or value.type))
     return values

@@ -11,11 +11,12 @@ from typing import Any
 from cuda.jit import _arithmetic as arithmetic
 from cuda.jit import _ir as ir
 from cuda.jit._arguments import literal
-from cuda.jit._conversion import convert, items, join, make_tuple, truth
+from cuda.jit._conversion import convert, enum_of, items, join, make_tuple, truth
 from cuda.jit._errors import CompileError, Rejected
-from cuda.jit._frontend import access
+from cuda.jit._frontend import access, closures
 from cuda.jit._frontend.builder import Builder, Path, unassigned, usable
-from cuda.jit._types import Static
+from cuda.jit._registry import METHODS, Reading
+from cuda.jit._types import Slice, Static, Text, Tuple, as_scalar
 
 OPERATORS: dict[type, Any] = {
     ast.Add: operator.add,
@@ -42,15 +43,11 @@ OPERATORS: dict[type, Any] = {
     ast.GtE: operator.ge,
 }
 _PHRASES = {
-    "Assert": "assert",
     "Delete": "del",
     "Dict": "a dict",
     "DictComp": "a comprehension",
-    "FunctionDef": "a nested function",
     "GeneratorExp": "a generator expression",
     "ImportFrom": "import",
-    "JoinedStr": "an f-string",
-    "Lambda": "a nested function",
     "List": "a list (use a tuple)",
     "ListComp": "a comprehension",
     "MatMult": "the @ operator",
@@ -69,7 +66,10 @@ def unsupported(node: ast.AST) -> Rejected:
 
 def lower(builder: Builder, node: ast.expr) -> ir.Expr:
     with builder.located(node):
-        return usable(_lower(builder, node))
+        value = usable(_lower(builder, node))
+        if isinstance(value.type, Static) and isinstance(value.type.value, Reading):
+            return value.type.value.lowering(builder)
+        return value
 
 
 def lower_test(builder: Builder, node: ast.expr) -> ir.Expr:
@@ -107,10 +107,9 @@ def _lower(builder: Builder, node: ast.expr) -> ir.Expr:
             return access.attribute(lower(builder, owner), name)
         case ast.Tuple(elements):
             return make_tuple(lower_all(builder, elements))
-        case ast.Subscript(whole, ast.Slice(start, stop, step)):
-            value = lower(builder, whole)
-            bounds = [lower(builder, bound) if bound else ir.static(None) for bound in (start, stop, step)]
-            return access.sliced(value, *bounds)
+        case ast.Slice(start, stop, step):
+            bounds = tuple(lower(builder, part) if part else ir.static(None) for part in (start, stop, step))
+            return ir.Make(Slice(tuple(bound.type for bound in bounds)), bounds)
         case ast.Subscript(whole, index):
             return access.subscript(builder, lower(builder, whole), lower(builder, index))
         case ast.UnaryOp(ast.Not(), operand):
@@ -130,7 +129,25 @@ def _lower(builder: Builder, node: ast.expr) -> ir.Expr:
             return _comparisons(builder, lower(builder, left), list(zip(ops, comparators, strict=True)))
         case ast.Call():
             return _call(builder, node)
+        case ast.Lambda():
+            return closures.define(builder, node)
+        case ast.JoinedStr(parts):
+            formats, values = (
+                zip(*(_formatted(builder, part) for part in parts), strict=True) if parts else ((), ())
+            )
+            return ir.Make(Text(formats, tuple(value.type for value in values)), values)
     raise unsupported(node)
+
+
+def _formatted(builder: Builder, part: ast.expr) -> tuple[str | None, ir.Expr]:
+    match part:
+        case ast.FormattedValue(value, _, None):
+            return "", lower(builder, value)
+        case ast.FormattedValue(value, _, ast.JoinedStr([ast.Constant(str(specification))])):
+            return specification, lower(builder, value)
+        case ast.FormattedValue():
+            raise Rejected("a format specification must be a literal in compiled code")
+    return None, lower(builder, part)
 
 
 def choose(builder: Builder, test: ir.Expr, then: Deferred, otherwise: Deferred) -> ir.Expr:
@@ -180,14 +197,20 @@ def _comparisons(builder: Builder, left: ir.Expr, chain: list[tuple[ast.cmpop, a
 
 def _comparison(builder: Builder, op: ast.cmpop, left: ir.Expr, right: ir.Expr) -> ir.Expr:
     if type(op) in OPERATORS:
+        if isinstance(left.type, Tuple) or getattr(as_scalar(left.type), "kind", "") == "c":
+            left, right = builder.simple(left), builder.simple(right)  # Their parts are used more than once.
         return arithmetic.compare(OPERATORS[type(op)], left, right)
     result: ir.Expr
-    if isinstance(op, ast.In | ast.NotIn):
+    if isinstance(op, ast.In | ast.NotIn) and (contains := METHODS.get((type(right.type), "__contains__"))):
+        result = contains.lowering(builder, right, left)
+    elif isinstance(op, ast.In | ast.NotIn):
         left, result = builder.simple(left), ir.static(False)
         for candidate in access.members(right):
             result = arithmetic.logical("||", result, arithmetic.compare(operator.eq, left, candidate))
     elif Static(None) in (left.type, right.type) or (type(left.type) is type(right.type) is Static):
         result = ir.static(left.type == right.type)
+    elif enum_of(left.type):
+        result = arithmetic.compare(operator.eq, left, right)
     else:
         raise Rejected("`is` can only compare with None in compiled code; use ==")
     return arithmetic.unary(operator.not_, result) if isinstance(op, ast.NotIn | ast.IsNot) else result

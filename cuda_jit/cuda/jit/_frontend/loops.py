@@ -14,15 +14,39 @@ from typing import NamedTuple
 
 from cuda.jit import _arithmetic as arithmetic
 from cuda.jit import _ir as ir
-from cuda.jit._conversion import convert, join, make_tuple, number
+from cuda.jit._captures import bound_names
+from cuda.jit._conversion import convert, item, join, make_tuple, number, retype
 from cuda.jit._errors import Rejected
 from cuda.jit._frontend import access
-from cuda.jit._frontend.builder import Builder, Exits, Path, is_unusable, unassigned, usable
+from cuda.jit._frontend.builder import (
+    Builder,
+    Exits,
+    Path,
+    holds_local_array,
+    is_unusable,
+    unassigned,
+    usable,
+)
 from cuda.jit._frontend.expressions import lower, lower_all, lower_test
-from cuda.jit._types import INT, INT64, Array, Scalar, Static, Tuple, Type, as_scalar
+from cuda.jit._types import (
+    INT,
+    INT64,
+    Array,
+    Own,
+    Scalar,
+    Static,
+    Storage,
+    Stride,
+    Tuple,
+    Type,
+    View,
+    as_scalar,
+)
 
 Body = Callable[[], None]
 Bind = Callable[[ir.Expr], None]
+
+_ZERO, _ONE = ir.static(0), ir.static(1)
 
 
 class Counted(NamedTuple):
@@ -31,6 +55,8 @@ class Counted(NamedTuple):
     length: ir.Expr
     at: Callable[[ir.Expr], ir.Expr]
     unrolled: bool = False  # It holds a tuple, whose items may differ in type.
+    start: ir.Expr = _ZERO  # Other positions are for a loop that takes them directly.
+    step: ir.Expr = _ONE
 
 
 def lower_jump(builder: Builder, keyword: str) -> None:
@@ -64,14 +90,14 @@ def lower_for(builder: Builder, node: ast.For, bind: Bind, body: Body) -> None:
         if _called(builder, node.iter) is range:
             bounds, at = _range_bounds(builder, node.iter), lambda counter: counter
         else:
-            counted = _counted(builder, node.iter)
+            counted = _counted(builder, node.iter, directly=True)
             if counted.unrolled and isinstance(counted.length.type, Static) and not _jumps(node):
                 for position in range(counted.length.type.value):
                     if builder.reachable:
                         bind(counted.at(ir.static(position)))
                         body()
                 return
-            bounds, at = (ir.static(0), builder.keep(counted.length), ir.static(1)), counted.at
+            bounds, at = (counted.start, builder.keep(counted.length), counted.step), counted.at
     counter = ir.Var(INT, builder.name("counter"))
 
     def one_pass() -> None:
@@ -88,10 +114,11 @@ def _settle(
 ) -> tuple[ir.Block, Exits]:
     """Lowers a loop's body. Afterwards the scope is that of a loop that has run out of items."""
     before = builder.scope
-    assigned = [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+    assigned = [name for name, _ in bound_names(node)]
     types = {name: _varying(before[name].type) for name in assigned if name in before}
     types = {name: type_ for name, type_ in types.items() if not is_unusable(before[name])}
     variables, returns = len(builder.variables), len(builder.returns)
+    spent = builder.steps, builder.local_bytes
     while True:
         carried = {name: builder.variable(type_, name) for name, type_ in types.items()}
         on_entry = before | {name: _current(variable) for name, variable in carried.items()}
@@ -110,6 +137,12 @@ def _settle(
             break
         types = wider
         del builder.variables[variables:], builder.returns[returns:]
+        builder.steps, builder.local_bytes = spent
+    makes_arrays = any(isinstance(variable.type, Storage) for variable in builder.variables[variables:])
+    if makes_arrays and (kept := [name for name, type_ in types.items() if holds_local_array(type_)]):
+        raise Rejected(
+            f"{kept[0]!r} would carry a local array into the next pass; make arrays before the loop"
+        )
     for name, variable in carried.items():
         for path in (Path(builder.block, before), *paths):
             path.assign(variable, path.scope[name])
@@ -126,7 +159,9 @@ def _varying(type_: Type) -> Type:
     if type(type_) is Tuple:
         return Tuple(tuple(map(_varying, type_.items)))
     scalar = as_scalar(type_)
-    return Scalar(scalar.name, scalar.kind, scalar.size, weak=scalar.weak) if scalar else type_
+    if scalar is None or isinstance(type_, Own):
+        return type_
+    return Scalar(scalar.name, scalar.kind, scalar.size, weak=scalar.weak)
 
 
 def _widen(name: str, type_: Type, paths: list[Path]) -> Type:
@@ -166,7 +201,7 @@ def _range_bounds(builder: Builder, node: ast.expr) -> tuple[ir.Expr, ...]:
     return bounds
 
 
-def _counted(builder: Builder, node: ast.expr) -> Counted:
+def _counted(builder: Builder, node: ast.expr, *, directly: bool = False) -> Counted:
     add, subtract, multiply = (
         functools.partial(arithmetic.binary, op) for op in (operator.add, operator.sub, operator.mul)
     )
@@ -193,6 +228,9 @@ def _counted(builder: Builder, node: ast.expr) -> Counted:
         return Counted(shortest, lambda k: make_tuple(tuple(part.at(k) for part in parts)), unrolled)
     whole = builder.keep(lower(builder, node))
     at = functools.partial(access.subscript, builder, whole)
-    if isinstance(whole.type, Array) and whole.type.ndim:
+    if isinstance(whole.type, Stride) and directly:
+        first, stop, step = (item(whole, k) for k in range(3))
+        return Counted(stop, lambda k: retype(k, Own(0, 1)), start=first, step=step)
+    if isinstance(whole.type, Array | View) and whole.type.ndim:
         return Counted(access.shape(whole)[0], at)
     return Counted(ir.static(len(access.members(whole))), at, unrolled=True)

@@ -8,10 +8,9 @@ import functools
 from cuda.jit import _ir as ir
 from cuda.jit._conversion import items
 from cuda.jit._errors import Rejected
-from cuda.jit._frontend import access, loops
+from cuda.jit._frontend import access, closures, loops, patterns, reporting
 from cuda.jit._frontend.builder import Builder
 from cuda.jit._frontend.expressions import lower, lower_binary, lower_test, unsupported
-from cuda.jit._types import Static
 
 
 def lower_block(builder: Builder, nodes: list[ast.stmt]) -> None:
@@ -50,8 +49,15 @@ def _lower(builder: Builder, node: ast.stmt) -> None:
             access.store(builder, array, index, lower_binary(op, old, lower(builder, value)))
         case ast.AugAssign(target, op, value):
             assign(builder, target, lower_binary(op, lower(builder, target), lower(builder, value)))
-        case ast.If():
-            _lower_if(builder, node)
+        case ast.If(test, then, otherwise):
+            sides = (functools.partial(lower_block, builder, side) for side in (then, otherwise))
+            builder.branch(lower_test(builder, test), *sides)
+        case ast.Match():
+            patterns.lower_match(builder, node, functools.partial(lower_block, builder))
+        case ast.Assert():
+            reporting.lower_assert(builder, node)
+        case ast.FunctionDef(name):
+            builder.scope[name] = builder.keep(closures.define(builder, node), name)
         case ast.While(orelse=[_, *_]) | ast.For(orelse=[_, *_]):
             raise Rejected("`else` after a loop is not supported in compiled code")
         case ast.While():
@@ -81,20 +87,3 @@ def assign(builder: Builder, target: ast.expr, value: ir.Expr) -> None:
             raise Rejected("attributes cannot be assigned in compiled code; build a new record instead")
         case _:
             raise unsupported(target)
-
-
-def _lower_if(builder: Builder, node: ast.If) -> None:
-    test = lower_test(builder, node.test)
-    if isinstance(test.type, Static):
-        lower_block(builder, node.body if test.type.value else node.orelse)
-        return
-    statement = ir.If(test, [], [])
-    builder.emit(statement)
-    before, paths = builder.scope, []
-    for block, body in ((statement.then, node.body), (statement.otherwise, node.orelse)):
-        builder.scope, builder.reachable = dict(before), True
-        with builder.inside(block):
-            lower_block(builder, body)
-            if builder.reachable:
-                paths.append(builder.path())
-    builder.merge(paths)

@@ -10,14 +10,15 @@ from cuda.jit._conversion import convert
 from cuda.jit._errors import Rejected
 from cuda.jit._frontend.builder import Builder
 from cuda.jit._intrinsics import atomics, builtins, mathematics  # noqa: F401 - they fill the table
-from cuda.jit._intrinsics.registry import LOWERINGS
+from cuda.jit._registry import LOWERINGS, Intrinsic
 
 
 def call(
     builder: Builder, callee: object, args: tuple[ir.Expr, ...], keywords: dict[str, ir.Expr]
 ) -> ir.Expr:
     name = getattr(callee, "__name__", repr(callee))
-    if lowering := LOWERINGS.get(callee) or atomics.foreign_lowering(callee):
+    own = callee.lowering if isinstance(callee, Intrinsic) else None
+    if lowering := own or LOWERINGS.get(callee) or atomics.foreign_lowering(callee):
         try:
             inspect.signature(lowering).bind(builder, *args, **keywords)
         except TypeError as error:

@@ -7,8 +7,8 @@ from cuda.jit._conversion import convert
 from cuda.jit._errors import Rejected
 from cuda.jit._frontend import access
 from cuda.jit._frontend.builder import Builder
-from cuda.jit._intrinsics.registry import Lowering
-from cuda.jit._types import Array, Scalar
+from cuda.jit._registry import Lowering
+from cuda.jit._types import Array, Scalar, View
 
 
 def foreign_lowering(callee: object) -> Lowering | None:
@@ -18,6 +18,8 @@ def foreign_lowering(callee: object) -> Lowering | None:
 
 
 def _add(builder: Builder, array: ir.Expr, index: ir.Expr, value: ir.Expr, /) -> ir.Expr:
+    if isinstance(array.type, View):
+        raise Rejected("kernels use cuda.jit.atomic, not Numba's")
     indices = access.writable_indices(array, index)
     assert isinstance(array.type, Array)
     item = array.type.item

@@ -10,12 +10,12 @@ import numpy as np
 
 from cuda.jit import _arithmetic as arithmetic
 from cuda.jit import _ir as ir
-from cuda.jit._conversion import convert, items, make_tuple, number, promote, truth
+from cuda.jit._conversion import convert, items, known_type, make_tuple, number, promote, truth
 from cuda.jit._errors import Rejected
 from cuda.jit._frontend import access
 from cuda.jit._frontend.builder import Builder
-from cuda.jit._intrinsics.registry import lowers
-from cuda.jit._types import COMPLEX, FLOAT, FLOAT32, INT, SCALARS, UINT64, Array
+from cuda.jit._registry import lowers, method
+from cuda.jit._types import BOOL, COMPLEX, FLOAT, FLOAT32, INT, SCALARS, UINT64, Array, Scalar, View
 
 _ZERO = ir.static(0)
 _NUMPY_TWINS: dict[Any, Any] = {
@@ -101,7 +101,7 @@ def _abs(builder: Builder, value: ir.Expr, /) -> ir.Expr:
 
 @lowers(len)
 def _len(builder: Builder, value: ir.Expr, /) -> ir.Expr:
-    if isinstance(value.type, Array) and value.type.ndim:
+    if isinstance(value.type, Array | View) and value.type.ndim:
         return access.shape(value)[0]
     return ir.static(len(access.members(value)))
 
@@ -162,3 +162,22 @@ lowers(np.minimum)(functools.partial(_numpy_extreme, operator.lt, True))
 lowers(np.maximum)(functools.partial(_numpy_extreme, operator.gt, True))
 lowers(np.fmin)(functools.partial(_numpy_extreme, operator.lt, False))
 lowers(np.fmax)(functools.partial(_numpy_extreme, operator.gt, False))
+
+
+def _magnitude(value: ir.Expr) -> ir.Expr:
+    return convert(
+        arithmetic.apply(arithmetic.widened(number(value, "biu")), "keel::py::absolute", value), UINT64
+    )
+
+
+method(Scalar, "bit_count")(lambda builder, n, /: ir.Apply(INT, "keel::py::bit_count", (_magnitude(n),)))
+method(Scalar, "bit_length")(lambda builder, n, /: ir.Apply(INT, "keel::py::bit_length", (_magnitude(n),)))
+
+
+@method(Scalar, "view")
+def _view(builder: Builder, value: ir.Expr, /, dtype: ir.Expr) -> ir.Expr:
+    """The same bits as another type."""
+    source, result = number(value).strong, known_type(dtype)
+    if source.size != result.size or result == BOOL:
+        raise Rejected(f"the bits of {source!r} cannot be viewed as {result!r}")
+    return ir.Apply(result, "keel::bit_cast", (convert(value, source),), (result,))

@@ -16,7 +16,7 @@ from cuda.jit import _ir as ir
 from cuda.jit._conversion import convert, number, promote
 from cuda.jit._frontend.builder import Builder
 from cuda.jit._intrinsics.builtins import to_int
-from cuda.jit._intrinsics.registry import lowers
+from cuda.jit._registry import lowers
 from cuda.jit._types import BOOL, FLOAT32
 
 _UNARY = (

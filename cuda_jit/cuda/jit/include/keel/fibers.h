@@ -55,11 +55,12 @@ struct Context {
 
 #endif
 
-// A meeting point of a warp or a block. Threads that have returned no longer count.
+// A meeting point of a warp, a block or several blocks.
 struct Barrier {
   int expected, arrived;
   u32 round;
   u32 votes[2];  // Of this round and the last: a fast thread may arrive again before a slow one reads.
+  int site;      // Where in the program this round's threads wait.
 
   void release_if_complete() {
     if (arrived == expected) arrived = 0, votes[++round % 2] = 0;
@@ -70,6 +71,7 @@ struct Fiber {
   Context context;
   const Barrier* awaited;
   u32 awaited_round;
+  int site;
   bool finished;
 
   bool can_run() const { return !finished && (!awaited || awaited->round != awaited_round); }
@@ -80,32 +82,52 @@ struct Warp {
   u32 offered[2][32];
 };
 
-struct Block {
+struct Grid {
   void (*kernel)(const void*);
   const void* arguments;
-  u32 index, grid;
-  int threads, running;
-  char* shared;
+  u64 blocks;
+  int threads;
+  u32 shared_bytes;
+  u64 gang = 1;        // So many consecutive blocks run together on one host thread, and may meet.
+  u64 note_bytes = 0;  // Zeroed room in each block, for whoever watches it.
+  // If this is set, barriers wait even for threads that have returned, and it is told where a gang got stuck.
+  void (*on_stall)(const void* arguments, const Fiber&) = nullptr;
+};
+
+struct Block {
+  const Grid* launch;
+  u64 index, grid;
+  int running;
+  char *stacks, *shared, *notes;
   Context scheduler;
   Barrier barrier;
+  Barrier cluster_barrier, grid_barrier;  // Those of the first block serve for the rest.
   Warp warps[32];
   Fiber fibers[1024];
 };
 
 static thread_local Block* block;
 
-inline void yield() { block->fibers[block->running].context.switch_to(block->scheduler); }
+inline Fiber& this_fiber() { return block->fibers[block->running]; }
+inline void yield() { this_fiber().context.switch_to(block->scheduler); }
 
-// Waits for the barrier's other threads, and returns the OR of everyone's vote.
-inline u32 meet(Barrier& barrier, u32 vote) {
-  Fiber& self = block->fibers[block->running];
-  u32 round = barrier.round;
-  barrier.votes[round % 2] |= vote;
-  barrier.arrived++;
-  barrier.release_if_complete();
+inline void await_end(const Barrier& barrier, u32 round) {
+  Fiber& self = this_fiber();
   self.awaited = &barrier, self.awaited_round = round;
   yield();
   self.awaited = nullptr;
+}
+
+// Waits for the barrier's other threads, and returns the OR of everyone's vote.
+inline u32 meet(Barrier& barrier, u32 vote) {
+  u32 round = barrier.round;
+  if (!barrier.arrived) barrier.site = this_fiber().site;
+  if (barrier.site == this_fiber().site) {  // Otherwise the round never ends.
+    barrier.votes[round % 2] |= vote;
+    barrier.arrived++;
+    barrier.release_if_complete();
+  }
+  await_end(barrier, round);
   return barrier.votes[round % 2];
 }
 
@@ -118,61 +140,81 @@ inline u32 exchange(u32 value, int source) {
 }
 
 inline void run_fiber() {
-  block->kernel(block->arguments);
-  block->fibers[block->running].finished = true;
+  block->launch->kernel(block->launch->arguments);
+  this_fiber().finished = true;
   Barrier* barriers[] = {&block->barrier, &block->warps[block->running / 32].barrier};
-  for (Barrier* barrier : barriers) barrier->expected--, barrier->release_if_complete();
+  if (!block->launch->on_stall)
+    for (Barrier* barrier : barriers) barrier->expected--, barrier->release_if_complete();
   yield();
 }
 
-// Returns false if the block's threads wait for each other at different barriers. Odd blocks run
-// their threads in reverse, which exposes code that relies on an order nobody promised.
-inline bool run_block(Block& self, char* stacks) {
-  self.barrier = {self.threads};
-  for (int first = 0; first < self.threads; first += 32)
-    self.warps[first / 32].barrier = {least(32, self.threads - first)};
-  for (int thread = 0; thread < self.threads; thread++) {
+inline void start_block(Block& self, u64 index) {
+  int threads = self.launch->threads;
+  self.index = index;
+  self.barrier = {threads};
+  self.cluster_barrier = self.grid_barrier = {};
+  for (int first = 0; first < threads; first += 32) self.warps[first / 32].barrier = {least(32, threads - first)};
+  for (int thread = 0; thread < threads; thread++) {
     self.fibers[thread] = {};
-    self.fibers[thread].context.prepare(stacks + thread * STACK_BYTES, run_fiber);
+    self.fibers[thread].context.prepare(self.stacks + thread * STACK_BYTES, run_fiber);
   }
+  memset(self.shared, 0xa5, self.launch->shared_bytes);  // A GPU does not clear it either.
+  memset(self.notes, 0, self.launch->note_bytes);
+}
+
+// Runs blocks until no thread can go on. Returns null, or a thread at the smallest barrier that is stuck. Odd
+// blocks run their threads in reverse, which exposes code that relies on an order nobody promised.
+inline const Fiber* run_gang(Block* gang, u64 count, int threads) {
   for (bool progress = true; progress;) {
     progress = false;
-    for (int turn = 0; turn < self.threads; turn++) {
-      self.running = self.index % 2 ? self.threads - 1 - turn : turn;
-      if (!self.fibers[self.running].can_run()) continue;
-      self.scheduler.switch_to(self.fibers[self.running].context);
-      progress = true;
+    for (block = gang; block < gang + count; block++) {
+      for (int turn = 0; turn < threads; turn++) {
+        block->running = block->index % 2 ? threads - 1 - turn : turn;
+        if (!this_fiber().can_run()) continue;
+        block->scheduler.switch_to(this_fiber().context);
+        progress = true;
+      }
     }
   }
-  return self.barrier.expected == 0;
+  const Fiber* stuck = nullptr;
+  for (Block* each = gang; each < gang + count; each++)
+    for (const Fiber* fiber = each->fibers; fiber < each->fibers + threads; fiber++)
+      if (!fiber->finished && (!stuck || fiber->awaited->expected < stuck->awaited->expected)) stuck = fiber;
+  return stuck;
 }
 
 // Returns null, or a message that says why the kernel could not finish.
-inline const char* launch(void (*kernel)(const void*), const void* arguments, u32 grid, int threads,
-                          u32 shared_bytes) {
+inline const char* launch(const Grid& grid) {
   const char* failure = nullptr;
-  host::run_workers(grid, greatest(host::thread_count(), 3), [&](host::Tasks& blocks) {
-    u64 stack_bytes = divide_up<u64>(threads * STACK_BYTES, 4096) * 4096;
-    u64 shared_room = divide_up<u64>(shared_bytes, 4096) * 4096;
-    u64 bytes = stack_bytes + shared_room + sizeof(Block);
-    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  auto pages = [](u64 bytes) { return divide_up<u64>(bytes, 4096) * 4096; };
+  u64 stacks = pages(grid.threads * STACK_BYTES), shared = pages(grid.shared_bytes);
+  u64 each = stacks + shared + pages(grid.note_bytes), bytes = grid.gang * (each + sizeof(Block));
+  host::run_workers(grid.blocks / grid.gang, greatest(host::thread_count(), 3), [&](host::Tasks& gangs) {
+    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) {
       __atomic_store_n(&failure, +"there is no memory for a block's stacks", __ATOMIC_RELAXED);
       return;
     }
-    char* stacks = static_cast<char*>(memory);
-    block = reinterpret_cast<Block*>(stacks + stack_bytes + shared_room);
-    block->kernel = kernel, block->arguments = arguments;
-    block->grid = grid, block->threads = threads, block->shared = stacks + stack_bytes;
-    for (i64 index; blocks.next(index);) {
-      block->index = u32(index);
-      memset(block->shared, 0xa5, shared_bytes);  // A GPU does not clear it either.
-      if (!run_block(*block, stacks))
-        __atomic_store_n(&failure, +"threads of one block wait at different barriers", __ATOMIC_RELAXED);
+    Block* gang = reinterpret_cast<Block*>(static_cast<char*>(memory) + grid.gang * each);
+    for (u64 k = 0; k < grid.gang; k++) {
+      gang[k].launch = &grid, gang[k].grid = grid.blocks;
+      gang[k].stacks = static_cast<char*>(memory) + k * each;
+      gang[k].shared = gang[k].stacks + stacks, gang[k].notes = gang[k].shared + shared;
+    }
+    for (i64 number; gangs.next(number);) {
+      for (u64 k = 0; k < grid.gang; k++) start_block(gang[k], number * grid.gang + k);
+      const Fiber* stuck = run_gang(gang, grid.gang, grid.threads);
+      if (stuck && grid.on_stall) grid.on_stall(grid.arguments, *stuck);
+      else if (stuck) __atomic_store_n(&failure, +"threads of one block wait at different barriers", __ATOMIC_RELAXED);
     }
     munmap(memory, bytes);
   });
   return failure;
+}
+
+inline const char* launch(void (*kernel)(const void*), const void* arguments, u32 blocks, int threads,
+                          u32 shared_bytes) {
+  return launch(Grid{kernel, arguments, blocks, threads, shared_bytes});
 }
 
 }  // namespace keel::fibers

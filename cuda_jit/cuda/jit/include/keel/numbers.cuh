@@ -62,6 +62,7 @@ template <class To, class From> KEEL_INLINE To cast(From x) {
   else if constexpr (same<To, bf16>) return to_bf16(f32(x));
   else if constexpr (same<To, f16>) return to_f16(Choose<same<From, f32>, f32, f64>(x));
   else if constexpr (is_float<From> && !is_float<To> && !same<To, bool>) {
+    if (!KEEL_GPU && x > -1 && x < 1) return 0;  // Else GCC 12 turns a cast there and back into a -0.0.
     if (same<To, u64> && x >= From(0x1p63)) return To(x >= From(0x1p64) ? ~0ull : u64(x));
     if (x > From(-0x1p63) && x < From(0x1p63)) return To(i64(x));
     return To(x != x ? 0 : x > 0 ? ~0ull >> 1 : 1ull << 63);

@@ -110,6 +110,9 @@ template <class T> KEEL_INLINE T shift_right(T a, u64 count) { return count < 64
 KEEL_INLINE int compare(i64 a, u64 b) { return a < 0 || u64(a) < b ? -1 : u64(a) > b; }
 KEEL_INLINE int compare(u64 a, i64 b) { return -compare(b, a); }
 
+KEEL_INLINE i64 bit_count(u64 x) { return count_ones(u32(x)) + count_ones(u32(x >> 32)); }
+KEEL_INLINE i64 bit_length(u64 x) { return x >> 32 ? 32 + keel::bit_length(u32(x >> 32)) : keel::bit_length(u32(x)); }
+
 template <class T> KEEL_INLINE bool is_nan(T x) { return x != x; }
 template <class T> KEEL_INLINE bool is_finite(T x) { return x - x == 0; }
 template <class T> KEEL_INLINE bool is_infinite(T x) { return x == x && !is_finite(x); }

@@ -5,13 +5,16 @@
 
 #if KEEL_GPU
 
+#ifndef KEEL_THREAD_RANK  // Blocks with more than one axis define their own.
+#define KEEL_THREAD_RANK threadIdx.x
+#endif
 #define KEEL_SHARED __shared__
 #define KEEL_KERNEL(name, THREADS, BLOCKS_PER_SM, WORDS) \
   extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) name(const keel::Words<WORDS> words)
 
 namespace keel {
 
-KEEL_INLINE int thread_index() { return threadIdx.x; }
+KEEL_INLINE int thread_index() { return KEEL_THREAD_RANK; }
 KEEL_INLINE u32 block_index() { return blockIdx.x; }
 KEEL_INLINE u32 block_count() { return gridDim.x; }
 

@@ -1,0 +1,175 @@
+"""One kernel from the description of its arguments to its C++."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cuda.core.dispatch import Argument, ArrayArgument, Call, Sequence, describe
+from cuda.jit import _includes
+from cuda.jit import _ir as ir
+from cuda.jit import _types as types
+from cuda.jit._annotations import permission
+from cuda.jit._arguments import unpack
+from cuda.jit._errors import CompileError, Rejected
+from cuda.jit._frontend import views
+from cuda.jit._frontend.builder import Builder, identifier, usable
+from cuda.jit._frontend.calls import Program, annotation_class, parameter_names
+from cuda.jit._kernel import groups
+from cuda.jit._kernel.context import Context, Extents, Options
+from cuda.jit._printer import Printer
+from cuda.jit._target import Target
+from cuda.jit._types import NONE, Closure, View
+
+_LAUNCH_WORDS = 3
+_HOST_KEYWORDS = "#include <math.h>\n#define __device__\n#define __host__\n#define __forceinline__ inline"
+
+
+class Passed(NamedTuple):
+    """An array of the call, what to call it, and what the kernel may do with it."""
+
+    array: ArrayArgument
+    name: str
+    access: str
+
+
+class Generated(NamedTuple):
+    name: str
+    text: str
+    words: int
+    context: Context
+    arrays: list[Passed]
+
+    @property
+    def symbol(self) -> str:
+        return f"py_{identifier(self.name)}"
+
+    @property
+    def shared_bytes(self) -> int:
+        """The static part. The dynamic part starts here."""
+        return types.round_up(self.context.shared_bytes, 128)
+
+
+def generate(call: Call, target: Target, options: Options, block: Extents | None, wide: bool) -> Generated:
+    """The call holds the function and then a value for each of its parameters."""
+    function, *arguments = describe(call)
+    closure = usable(unpack(function)).type
+    assert isinstance(closure, Closure)
+    source = closure.recipe.source
+    names = parameter_names(source.node.args)
+    arrays = list(_arrays(function, f"an array that {source.name} captures", "read"))
+    for name, argument in zip(names, arguments, strict=True):
+        declared = permission(annotation_class(closure, name))
+        arrays += _arrays(argument, name, declared._access if declared else "read")
+    ranks = [passed.array.ndim for passed in arrays if passed.access == "own"]
+    if block is None and not ranks:
+        raise TypeError(
+            f"{source.name} has no Disjoint array for its grid to follow from; "
+            f"call {source.name}[grid, block](...)"
+        )
+    context = Context(source.name, target, options, block, ranks)
+    has_writers = any(passed.access == "write" for passed in arrays)
+
+    def view_of(array: ArrayArgument) -> View:
+        item, access = types.from_dtype(array.dtype), arrays[array.number].access
+        aligned, frozen = array.alignment >= item.alignment, access == "read" and not has_writers
+        return View(item, array.ndim, access, "global", aligned=aligned, frozen=frozen, argument=array.number)
+
+    values = {name: unpack(argument, view_of) for name, argument in zip(names, arguments, strict=True)}
+    for name, value in values.items():
+        try:
+            views.held_to(usable(value), annotation_class(closure, name), name)
+        except Rejected as rejection:
+            raise TypeError(f"Cannot pass {name} to {source.name}: {rejection}") from None
+    try:
+        builder = _lower(context, unpack(function, view_of), values)
+        _check_rank(source.name, context)
+        generated = Generated(source.name, "", call.word_count, context, arrays)
+        return generated._replace(text=_print(generated, builder, wide))
+    except (Rejected, RecursionError) as error:
+        reason = (
+            str(error) if isinstance(error, Rejected) else f"{source.name} is nested too deeply to compile"
+        )
+        raise CompileError(reason, (source.locate(source.node),)) from None
+
+
+def _arrays(argument: Argument, name: str, access: str) -> Iterator[Passed]:
+    if isinstance(argument, ArrayArgument):
+        if access != "read" and argument.is_readonly:
+            raise ValueError(f"{name} is written by the kernel, but the array is read-only")
+        if access == "own" and not argument.ndim:
+            raise TypeError(f"{name} is Disjoint, so it needs at least one axis; annotate it Mutable")
+        yield Passed(argument, name, access)
+    for position, member in enumerate(getattr(argument, "members", ())):
+        if isinstance(argument, Sequence):
+            yield from _arrays(member, name if " " in name else f"{name}[{position}]", access)
+        else:
+            yield from _arrays(member, name if " " in name else f"an array that {name} captures", "read")
+
+
+def _lower(context: Context, function: ir.Expr, values: dict[str, ir.Expr]) -> Builder:
+    """The entry point's statements."""
+    assert isinstance(function.type, Closure)
+    builder = Builder(Program(context), function.type.recipe.source)
+    node = function.type.recipe.source.node
+    if context.options.cluster:
+        context.need(90, "a cluster")
+    count = len(node.args.posonlyargs) + len(node.args.args)
+    given = list(values.items())
+    with builder.located(node):
+        result = builder.program.call(
+            builder, function, tuple(v for _, v in given[:count]), dict(given[count:])
+        )
+        if result.type != NONE:
+            raise Rejected(
+                f"a kernel returns nothing, but this returns {result.type!r}; write it to an array"
+            )
+        if context.stores_in_bulk:  # Shared memory must outlast the copies that read it,
+            builder.keep(ir.Apply(NONE, "keel::copies::wait_stores", (), (0,)))
+        if context.maps_cluster:  # and exist for as long as other blocks can reach it.
+            groups.meet(builder, "cluster", NONE, "cluster_sync")
+            builder.block.insert(0, builder.block[-1])
+    return builder
+
+
+def _check_rank(name: str, context: Context) -> None:
+    rank = context.rank or (min(context.default_rank, 3) if context.is_inferred else 3)
+    for what, shape in (("block", context.block), ("cluster", context.cluster)):
+        if math.prod(shape[rank:]) > 1:
+            raise ValueError(
+                f"{name} uses a {rank}-D thread index, which would not be unique in a {what} of {shape}"
+            )
+
+
+def _print(generated: Generated, builder: Builder, wide: bool) -> str:
+    context, printer = generated.context, Printer(kernel=True)
+    numbers = {"SHARED_BYTES": generated.shared_bytes}
+    for what, shape in (("BLOCK", context.block), ("CLUSTER", context.cluster)):
+        numbers |= {f"{what}_{axis}": extent for axis, extent in zip("XYZ", shape, strict=True)}
+    flags = {"CHECKED": context.options.checked, "WIDE": wide}
+    if context.target.runs_on_host:
+        flags |= {"DEBUG": context.options.debug, "THREADS_MEET": context.threads_meet}
+        flags |= {"COOPERATIVE": context.cooperative}
+    config = [
+        f"#define KEEL_CLUSTERED {int(bool(context.options.cluster))}",
+        f"#define KEEL_TENSOR_MAPS {len(context.tensor_maps)}",
+        "namespace keel::config {",
+        *(f"constexpr unsigned {name} = {value};" for name, value in numbers.items()),
+        *(f"constexpr bool {name} = {str(value).lower()};" for name, value in flags.items()),
+        "}",
+    ]
+    functions = [printer.function(function) for function in builder.program.functions]
+    words = generated.words + _LAUNCH_WORDS
+    entry = [
+        '#line 1 "entry.cu"',
+        f"KEEL_INLINE void keel_run(const keel::Launch& launch, const keel::Words<{words}>& words) {{",
+        *printer.body(builder.variables, builder.block),
+        "}",
+        f"KEEL_ENTRY({generated.symbol}, keel_run, {words})",
+    ]
+    foreign = [f'#line 1 "extern.cu"\n{text}' for text in context.foreign_source]
+    if foreign and context.target.runs_on_host:
+        foreign.insert(0, _HOST_KEYWORDS)
+    parts = ["\n".join(config), _includes.paste(context.headers, ()), *foreign, '#line 1 "generated.cu"']
+    return "\n\n".join([*parts, *printer.definitions, *functions, "\n".join(entry), ""])

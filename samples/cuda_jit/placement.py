@@ -1,0 +1,20 @@
+"""The samples put their arrays on the GPU if there is one. A kernel runs wherever its arrays are."""
+
+import numpy as np
+
+from cuda.core import Array, CUDAError, Device
+
+try:
+    DEVICE = Device()
+    DEVICE.set_current()
+except CUDAError:
+    DEVICE = None
+PLACE = DEVICE.name if DEVICE else "the host"
+
+
+def put(array):
+    return Array.from_numpy(array) if DEVICE else np.array(array)
+
+
+def fetch(array):
+    return array.to_numpy() if DEVICE else array

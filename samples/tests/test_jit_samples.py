@@ -1,0 +1,49 @@
+import re
+import struct
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+SAMPLES = Path(__file__).parents[1] / "cuda_jit"
+LAST_LINES = {
+    "cluster_histogram": "1048576 samples in 65536 bins on (.*) match NumPy",
+    "generic_map": "Two functions mapped over 150000 items on (.*) match NumPy",
+    "mandelbrot": "Drew mandelbrot.png on (.*)",
+    "stencil": "100 steps on (.*) match NumPy bit for bit",
+    "transpose": "The transpose of 1000 by 750 items on (.*) matches NumPy",
+}
+
+
+def last_line(name, folder):
+    command = [sys.executable, SAMPLES / f"{name}.py"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()[-1]
+
+
+def test_every_sample_is_listed():
+    assert {sample.stem for sample in SAMPLES.glob("*.py")} == {*LAST_LINES, "torch_op", "placement"}
+
+
+@pytest.mark.parametrize("place", ["host", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("name", LAST_LINES)
+def test_sample(name, place, tmp_path, monkeypatch):
+    if place == "host":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    found = re.fullmatch(LAST_LINES[name], last_line(name, tmp_path))
+    assert found and (found[1] == "the host") == (place == "host")
+    if name == "mandelbrot":
+        data = (tmp_path / "mandelbrot.png").read_bytes()
+        width, height = struct.unpack_from(">2I", data, 16)
+        rows = np.frombuffer(zlib.decompress(data[41:-16]), np.uint8).reshape(height, -1)
+        inside = ~rows[:, 1:].reshape(height, width, 3).any(axis=2)
+        assert inside.sum() * (3.6 / width) ** 2 == pytest.approx(1.5066, rel=0.02)  # The set's area.
+
+
+@pytest.mark.gpu
+def test_custom_operator_under_torch_compile(tmp_path):
+    assert last_line("torch_op", tmp_path) == "The compiled layer on cuda matches PyTorch"
