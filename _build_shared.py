@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 TOOLCHAINS = {"gnu": ("gcc", "g++"), "llvm": ("clang", "clang++")}
-RELEASE_FLAGS = ("-O2", "-g0", "-DNDEBUG", "-fvisibility=hidden")
+RELEASE_FLAGS = ("-O2", "-g0", "-DNDEBUG", "-fvisibility=hidden", "-fno-plt")
 DEBUG_FLAGS = ("-O0", "-g", "-D_GLIBCXX_ASSERTIONS")
 
 
@@ -100,7 +100,8 @@ def cythonize(arguments: list[str]) -> None:
     options, (source,) = CmdLine.parse_command_line(arguments)
     output = Path(options.output_file).absolute()
     found = create_dependency_tree(Main.Context.from_options(options)).all_dependencies(source)
-    inputs = [Path(name).absolute() for name in found]
+    # That scan misses `from package cimport module`, so every header beside the source counts too.
+    inputs = {Path(name).absolute() for name in (*found, *Path(source).parent.glob("*.pxd"))}
     escaped = [path.as_posix().replace(" ", "\\ ") for path in (output, *sorted(inputs))]
     Path(f"{output}.dep").write_text(f"{escaped[0]}: {' '.join(escaped[1:])}\n")
 

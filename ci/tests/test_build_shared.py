@@ -63,9 +63,10 @@ def test_output_is_kept_until_the_toolchain_or_toolkit_changes(compilers, monkey
 
 def test_cython_output_is_reused_in_another_folder_until_a_header_changes(tmp_path):
     def translate(name, size):
-        (folder := tmp_path / name).mkdir()
+        (folder := tmp_path / name / "package").mkdir(parents=True)
+        (folder / "__init__.py").touch()
         (folder / "sizes.pxd").write_text(f"cdef enum:\n    SIZE = {size}\n")
-        (folder / "module.pyx").write_text("from sizes cimport SIZE\nprint(SIZE)\n")
+        (folder / "module.pyx").write_text("from . cimport sizes\nprint(sizes.SIZE)\n")
         environment = os.environ | {"CUDA_PYTHON_CYTHON_CACHE_DIR": str(tmp_path / "cache")}
         command = [sys.executable, SHARED, "-3", folder / "module.pyx", "-o", folder / "module.c"]
         subprocess.run(command, env=environment, check=True)
