@@ -1,6 +1,7 @@
 """The host cost of a call through cuda.bindings, as JSON: {row: median microseconds}.
 
-Runs unchanged on Keel's bindings and on NVIDIA's.
+Runs unchanged on Keel's bindings and on NVIDIA's. The launch is the one that core_calls.py makes from C:
+three pointers, on a non-blocking stream.
 """
 
 import ctypes
@@ -13,8 +14,8 @@ from typing import Any
 from cuda.bindings import driver, nvrtc
 
 CALLS = 200
-ROUNDS = 101
-SOURCE = b'extern "C" __global__ void add(int *sum, const int *step, int scale) { *sum += *step * scale; }'
+ROUNDS = 501
+SOURCE = b'extern "C" __global__ void add(int *sum, int *step, int *scale) { *sum += *step * *scale; }'
 
 
 def check(result: tuple[Any, ...]) -> Any:
@@ -49,11 +50,12 @@ def main() -> None:
     check(driver.cuInit(0))
     device = check(driver.cuDeviceGet(0))
     check(driver.cuCtxSetCurrent(check(driver.cuDevicePrimaryCtxRetain(device))))
-    kernel, stream = load_kernel(device), check(driver.cuStreamCreate(0))
-    total, step = check(driver.cuMemAlloc(4)), check(driver.cuMemAlloc(4))
-    check(driver.cuMemsetD32(total, 0, 1))
-    check(driver.cuMemsetD32(step, 7, 1))
-    arguments = ((int(total), int(step), 3), (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int))
+    kernel, stream = load_kernel(device), check(driver.cuStreamCreate(1))
+    total, step, scale = (check(driver.cuMemAlloc(4)) for _ in range(3))
+    for cell, value in ((total, 0), (step, 7), (scale, 3)):
+        check(driver.cuMemsetD32(cell, value, 1))
+    check(driver.cuCtxSynchronize())
+    arguments = ((int(total), int(step), int(scale)), (ctypes.c_void_p,) * 3)
 
     def launches() -> None:
         for _ in range(CALLS):

@@ -42,7 +42,18 @@ cdef inline void write_integer(char* at, Py_ssize_t size, uint64_t bits) noexcep
 
 
 cdef extern from "Python.h":
-    long long as_int64 "PyLong_AsLongLongAndOverflow"(PyObject* integer, int* overflow) noexcept
+    """
+    static inline long long as_int64(PyObject* integer, int* overflow) {
+    #if PY_VERSION_HEX >= 0x030C0000
+        if (PyUnstable_Long_IsCompact((PyLongObject*)integer)) {
+            *overflow = 0;
+            return PyUnstable_Long_CompactValue((PyLongObject*)integer);
+        }
+    #endif
+        return PyLong_AsLongLongAndOverflow(integer, overflow);
+    }
+    """
+    long long as_int64(PyObject* integer, int* overflow) noexcept
     Py_ssize_t Py_REFCNT(PyObject*) noexcept
 
 

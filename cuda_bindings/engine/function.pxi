@@ -168,8 +168,9 @@ cdef class Function:
     cdef inline object run(self, Frame* frame):
         cdef uint64_t[MAX_RESULT_WORDS] result
         cdef Py_ssize_t i
+        cdef const Shortcut* shortcuts = self.shortcuts
         for i in range(self.step_count):
-            if not take(&self.shortcuts[i], frame):
+            if not take(shortcuts + i, frame):
                 self.enter(frame, <Param>self.steps[i])
         result[0] = 0
         self.invoke(frame.slots, result)

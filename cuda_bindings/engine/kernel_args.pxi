@@ -1,6 +1,6 @@
 # A kernel's arguments, as the array of pointers that CUDA takes.
 
-cdef dict CODEC_OF_CTYPE = {}
+cdef dict CODEC_OF_CTYPE = {}  # Nothing is ever removed or replaced.
 
 
 cdef Codec codec_of_ctype(ctype):
@@ -20,8 +20,7 @@ cdef Codec codec_of_ctype(ctype):
         codec = Character(ctype, size)
     else:
         codec = Integer(size, code.islower())
-    CODEC_OF_CTYPE[ctype] = codec
-    return codec
+    return CODEC_OF_CTYPE.setdefault(ctype, codec)
 
 
 @cython.final

@@ -5,21 +5,22 @@
 
 cdef enum Kind:
     NO_SHORTCUT
+    CELL  # An output.
     INTEGER  # An int in range.
     HANDLE  # That, or an instance of exactly the declared class.
     POINTER  # An int in range, or None.
     KERNEL_ARGUMENTS  # That, or `(values, types)` of ints, floats and handles.
-    CELL  # An output.
 
 cdef struct Shortcut:
     Kind kind
     int index
     PyObject* integer  # The Integer that gives the range. Both objects are owned through the Param.
     PyObject* cls
+    int64_t lowest, highest  # That range, as far as an int64 reaches.
 
 
 cdef Shortcut shortcut_for(Param param) noexcept:
-    cdef Shortcut shortcut = Shortcut(NO_SHORTCUT, param.index, <PyObject*>ADDRESS_RANGE, NULL)
+    cdef Shortcut shortcut = Shortcut(NO_SHORTCUT, param.index, <PyObject*>ADDRESS_RANGE, NULL, 0, 0)
     cdef Codec codec = param.codec
     if isinstance(param, Out) and not (<Out>param).given:
         shortcut.kind = CELL
@@ -37,20 +38,24 @@ cdef Shortcut shortcut_for(Param param) noexcept:
         shortcut.kind = POINTER
     elif isinstance(codec, KernelArguments):
         shortcut.kind = KERNEL_ARGUMENTS
+    shortcut.lowest = (<Integer>shortcut.integer).lowest
+    shortcut.highest = min((<Integer>shortcut.integer).highest, <uint64_t>INT64_MAX)
     return shortcut
 
 
 cdef inline bint take(const Shortcut* shortcut, Frame* frame) noexcept:
     cdef uint64_t* slot = &frame.slots[shortcut.index]
-    if shortcut.kind == CELL:
-        frame.cells[shortcut.index] = 0
-        slot[0] = <uintptr_t>&frame.cells[shortcut.index]
-        return True
-    if shortcut.kind == NO_SHORTCUT:
-        return False
+    cdef int overflow
+    cdef int64_t number
+    if shortcut.kind < INTEGER:
+        if shortcut.kind == CELL:
+            frame.cells[shortcut.index] = 0
+            slot[0] = <uintptr_t>&frame.cells[shortcut.index]
+        return shortcut.kind == CELL
     cdef PyObject* value = frame.given[shortcut.index]
     if PyLong_Check(<object>value):
-        return take_integer(shortcut.integer, value, slot)
+        slot[0] = number = as_int64(value, &overflow)
+        return not overflow and shortcut.lowest <= number <= shortcut.highest
     if <PyObject*>value.ob_type == shortcut.cls:
         slot[0] = (<Integer>shortcut.integer).read((<Handle>value).at)
         return True
@@ -88,10 +93,26 @@ cdef inline bint take_kernel_arguments(PyObject* pair, Frame* frame, uint64_t* s
     return True
 
 
+# Borrowed from CODEC_OF_CTYPE, in front of which this stands: a look-up there costs as much as the conversion.
+cdef PyObject* recent_ctypes[16]
+cdef PyObject* recent_codecs[16]
+
+
+cdef inline PyObject* known_codec(PyObject* ctype) noexcept:
+    cdef size_t place = <uint64_t><uintptr_t>ctype * 0x9E3779B97F4A7C15ULL >> 60
+    cdef PyObject* codec
+    if recent_ctypes[place] != ctype:
+        codec = PyDict_GetItem(CODEC_OF_CTYPE, <object>ctype)
+        if codec == NULL:
+            return NULL
+        recent_ctypes[place], recent_codecs[place] = ctype, codec
+    return recent_codecs[place]
+
+
 cdef inline bint take_kernel_argument(PyObject* value, PyObject* ctype, uint64_t* out) noexcept:
     cdef PyObject* codec = <PyObject*>ADDRESS
     if ctype != <PyObject*>None:
-        codec = PyDict_GetItem(CODEC_OF_CTYPE, <object>ctype)
+        codec = known_codec(ctype)
         if codec == NULL:
             return False
         if PyLong_Check(<object>value):

@@ -1,5 +1,6 @@
 """Buffers, and the interface of the resources that allocate them."""
 
+cimport cython
 from libc.stdint cimport uintptr_t
 
 from cuda.core._allocation cimport TO_GRAPH, TO_RESOURCE, locate
@@ -37,6 +38,7 @@ cdef class MemoryResource:
         raise TypeError(f"{type(self).__name__} must define device_id")
 
 
+@cython.freelist(16)
 cdef class Buffer:
     """A range of memory. It is freed when nothing refers to it, after every stream that it was used on."""
 
