@@ -14,7 +14,7 @@ PRELUDE = """
         def refused(array, text):
             try:
                 launch(Device().default_stream, four, add, array, 1)
-            except (TypeError, ValueError) as error:
+            except (TypeError, ValueError, BufferError) as error:
                 return text in str(error)
 """
 
@@ -43,6 +43,8 @@ def test_pytorch(check):
         assert describe_array(torch.ones(2, device="cuda", requires_grad=True))[3] == "f4"
         assert describe_array(torch.ones(2, dtype=torch.bfloat16))[3:5] == (ml_dtypes.bfloat16, -1)
         assert refused(t[::2], "not contiguous") and refused(t.cpu(), "host memory")
+        lazy = torch.ones(4, dtype=torch.complex64, device="cuda").conj()
+        assert refused(lazy, "resolve_conj") and refused(lazy.imag, "resolve_neg")
         ours = Array.from_numpy(np.arange(3, dtype=ml_dtypes.bfloat16), stream=side)
         print(torch.from_dlpack(ours).tolist(), torch.from_dlpack(ours).data_ptr() == ours.buffer.handle)
 

@@ -223,6 +223,9 @@ cdef object read_through_table(object obj, ArrayInfo* info, DLPackExchangeAPI* t
     dtype = read_tensor(&tensor, info)
     if tensor.dtype.code == kDLComplex and hasattr(obj, "is_conj") and obj.is_conj():
         raise BufferError("The tensor is conjugated lazily, so its memory holds other values: call resolve_conj()")
+    # The imaginary part of such a tensor is negated lazily. Its items are never adjacent.
+    if (info.ndim == 0 or not is_dense(info)) and hasattr(obj, "is_neg") and obj.is_neg():
+        raise BufferError("The tensor is negated lazily, so its memory holds other values: call resolve_neg()")
     if want_stream and info.device_id >= 0:
         table.current_work_stream(tensor.device_type, tensor.device_id, &info.stream)
         info.has_stream = True
