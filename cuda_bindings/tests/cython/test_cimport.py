@@ -1,6 +1,7 @@
 """Extensions cimport the cy modules from the installed package, and link no CUDA library."""
 
 import importlib.util
+import os
 import subprocess
 import sys
 import sysconfig
@@ -16,9 +17,9 @@ from cuda.pathfinder import find_nvidia_header_directory
 def build(name, folder):
     source, target = folder / f"{name}.cpp", folder / f"{name}.so"
     pyx = Path(__file__).with_name(f"{name}.pyx")
-    subprocess.run(
-        [sys.executable, "-m", "cython", "--cplus", pyx, "-o", source], env=with_clients(), check=True
-    )
+    # On a GPU test host, site-packages has NVIDIA's .pxd files, which Cython can prefer to ours.
+    python = [sys.executable, "-S"] if "KEEL_SITE" in os.environ else [sys.executable]
+    subprocess.run([*python, "-m", "cython", "--cplus", pyx, "-o", source], env=with_clients(), check=True)
     includes = (sysconfig.get_path("include"), *map(find_nvidia_header_directory, ("cudart", "nvcc")))
     flags = ["-shared", "-fPIC", "-w", *(f"-I{path}" for path in includes)]
     subprocess.run(["c++", source, *flags, "-o", target], check=True)

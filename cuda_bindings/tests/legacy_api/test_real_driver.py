@@ -29,7 +29,9 @@ def test_every_symbol_that_the_driver_should_have_is_found():
             table.address(name)
         except RuntimeError as error:
             major, minor = map(int, str(error).split()[-3].split("."))
-            if major * 1000 + minor * 10 <= version:
+            # Some, such as cuEventCreateFromEGLSync, are in the headers but not in every platform's driver.
+            offered = driver.cuGetProcAddress(name.encode(), version, 0)[1]
+            if major * 1000 + minor * 10 <= version and offered:
                 wrong.append(str(error))
     assert wrong == []
 

@@ -13,7 +13,10 @@ SCENARIOS = {
 }
 KNOWN = [
     "cuDeviceGetLuid ",  # NVIDIA's cuts the eight bytes at the first zero.
-    "device_get_gsp_firmware_version #1 returned",  # NVIDIA's returns the first character's code.
+    "use_count #1 returned: ours .*, NVIDIA's None",  # NVIDIA's drops the count.
+    "vgpu_instance_get_metadata #1: ours {'raised'",  # NVIDIA's ignores the library's refusal.
+    # The headers' other names for this union are macros. Ours are the same class, NVIDIA's are subclasses.
+    r"\w+GetAttribute #1 returned\[1\]: ours cudaLaunchAttributeValue, NVIDIA's cuda\w+AttrValue",
 ]
 
 

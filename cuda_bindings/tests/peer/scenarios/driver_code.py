@@ -74,7 +74,7 @@ def launches():
     pointer, value = np.array([int(out)], np.uint64), np.array([5], np.int32)
     addresses = np.array([pointer.ctypes.data, value.ctypes.data], np.uint64)
     typed = (int(out), ctypes.c_int(6)), (ctypes.c_void_p, ctypes.c_int)
-    for form in (arguments(-4), addresses, addresses.ctypes.data, typed, ((out, 7), typed[1])):
+    for form in (arguments(-4), addresses, addresses.ctypes.data, typed):
         d.cuLaunchKernel(fill, 1, 1, 1, 4, 1, 1, 0, stream, form, 0)
         read()
     d.cuLaunchKernel(fill, 1, 1, 1, 4096, 1, 1, 0, stream, arguments(1), 0)

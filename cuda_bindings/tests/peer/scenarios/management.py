@@ -4,7 +4,7 @@ import os
 import re
 
 from nvml_queries import ABSENT, QUERY, safe_queries
-from transcript import attempt, main, note
+from transcript import SIDE, attempt, main, note
 
 from cuda.bindings import cufile, driver, nvml
 
@@ -19,6 +19,8 @@ def ask_all(pattern):
     device = nvml.device_get_handle_by_index_v2(0)
     given = {"device": device, "pid": os.getpid(), "cpu_set_size": 4, "node_set_size": 4}
     for name, parameters in safe_queries(nvml, pattern).items():
+        if (SIDE, name) == ("nvidia", "device_get_gsp_firmware_version"):
+            continue  # It gives the library one byte to write the string to, and crashes.
         function, arguments = getattr(nvml, name), [given.get(parameter, 0) for parameter in parameters]
         attempt(name, lambda: function(*arguments), exact=not VARYING.search(name))  # noqa: B023
     return device

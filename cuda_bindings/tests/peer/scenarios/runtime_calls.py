@@ -155,7 +155,9 @@ def arrays():
         resource, build(r.cudaTextureDesc, borderColor=[1.0, 2.0, 3.0, 4.0]), None
     )
     surface = r.cudaCreateSurfaceObject(resource)
-    r.cudaGetTextureObjectTextureDesc(texture), r.cudaGetTextureObjectResourceViewDesc(texture)
+    sampling = r.varying.cudaGetTextureObjectTextureDesc(texture)  # The runtime leaves unused fields unset.
+    note("sampling", [int(sampling.filterMode), int(sampling.readMode), sampling.normalizedCoords])
+    r.varying.cudaGetTextureObjectResourceViewDesc(texture)
     r.varying.cudaGetTextureObjectResourceDesc(texture), r.varying.cudaGetSurfaceObjectResourceDesc(surface)
     r.cudaDestroyTextureObject(texture), r.cudaDestroySurfaceObject(surface), r.cudaFreeMipmappedArray(mipmap)
 

@@ -35,12 +35,17 @@ def ipc():
 
 
 def ipc_child(buffer, event):
-    pointer = d.cuIpcOpenMemHandle(build(d.CUipcMemHandle, reserved=bytes.fromhex(buffer)), 1)
+    def handle(cls, word):
+        made = cls()
+        ctypes.memmove(made.getPtr(), bytes.fromhex(word), 64)
+        return made
+
+    pointer = d.cuIpcOpenMemHandle(handle(d.CUipcMemHandle, buffer), 1)
     d.cuMemsetD8(pointer, 1, 4), d.cuCtxSynchronize(), d.cuIpcCloseMemHandle(pointer)
-    pointer = r.cudaIpcOpenMemHandle(build(r.cudaIpcMemHandle_t, reserved=bytes.fromhex(buffer)), 1)
+    pointer = r.cudaIpcOpenMemHandle(handle(r.cudaIpcMemHandle_t, buffer), 1)
     r.cudaMemset(pointer + 4, 2, 4), d.cuCtxSynchronize(), r.cudaIpcCloseMemHandle(pointer)
-    assert int(d.cuIpcOpenEventHandle(build(d.CUipcEventHandle, reserved=bytes.fromhex(event))))
-    assert int(r.cudaIpcOpenEventHandle(build(r.cudaIpcEventHandle_t, reserved=bytes.fromhex(event))))
+    assert int(d.cuIpcOpenEventHandle(handle(d.CUipcEventHandle, event)))
+    assert int(r.cudaIpcOpenEventHandle(handle(r.cudaIpcEventHandle_t, event)))
 
 
 def checkpoint():
