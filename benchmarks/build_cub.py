@@ -1,4 +1,4 @@
-"""Builds CUB's C++ algorithms as libraries for the benchmarks. Needs nvcc and the package index, but no GPU."""
+"""Builds CUB's C++ algorithms as libraries for the benchmarks. Needs nvcc and an index, but no GPU."""
 
 import argparse
 import hashlib

@@ -27,7 +27,7 @@ HERE = Path(__file__).parent
 
 
 class Result(NamedTuple):
-    """A `cost` is ours / peer, and must stay below its target. Otherwise the ratio is a speed: peer / ours."""
+    """A `cost` is ours / peer, and must stay below its target. Otherwise it is a speed: peer / ours."""
 
     name: str
     ours: float
@@ -220,7 +220,7 @@ def main() -> None:
     options.json.parent.mkdir(parents=True, exist_ok=True)
     options.json.write_text(json.dumps({"card": card(), "results": results}, indent=1))
     print(
-        f"{sum(r['met'] for r in results)} of {len(results)} rows meet their target. Written to {options.json}"
+        f"{sum(r['met'] for r in results)} of {len(results)} rows meet their target. See {options.json}"
     )
     sys.exit(failed)
 

@@ -1,6 +1,6 @@
 """Writes build/gpu-bundle: all that ci/gpu.sh needs on a GPU host with no network.
 
-It holds Keel's wheels, a folder of wheels for each list in ci/bundle, and CUB's C++ algorithms if nvcc is here.
+It holds Keel's wheels, a folder of wheels for each list in ci/bundle, and C++ CUB if nvcc is here.
 """
 
 import shutil

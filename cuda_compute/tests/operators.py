@@ -1,4 +1,4 @@
-"""Prints what a list of operators gives on a GPU. test_peer.py runs it under Keel and under NVIDIA's package."""
+"""Prints what some operators give on a GPU. test_peer.py runs it under Keel and under NVIDIA's package."""
 
 import json
 import math

@@ -8,7 +8,7 @@ def test_import_loads_little():
     program = """
         import sys
         import cuda.compute
-        print([name for name in ("cuda.jit", "cuda.bindings.driver", "torch", "ml_dtypes") if name in sys.modules])
+        print(sorted({"cuda.jit", "cuda.bindings.driver", "torch", "ml_dtypes"} & set(sys.modules)))
     """
     assert run_python(program) == "[]"
 

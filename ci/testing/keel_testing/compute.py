@@ -1,4 +1,4 @@
-"""Runs one test body of cuda.compute in three places: the host target, a GPU's kernels on fibers, and a GPU."""
+"""Runs one test body of cuda.compute in three places: the host target, GPU kernels on fibers, and a GPU."""
 
 import functools
 import inspect

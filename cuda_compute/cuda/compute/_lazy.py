@@ -58,9 +58,9 @@ def _sum_types(item: Type) -> tuple[Type, Type]:
 class Lazy:
     """A sequence that is not yet computed. `lazy` makes one.
 
-    `map`, `filter`, `zip` and `enumerate` run nothing. Every other method runs the whole pipeline, in one pass
-    over the input. Functions read their captures then. A result whose length depends on a filter makes the
-    host wait for that length; others do not.
+    `map`, `filter`, `zip` and `enumerate` run nothing. Every other method runs the whole pipeline, in one
+    pass over the input. Functions read their captures then. A result whose length depends on a filter makes
+    the host wait for that length; others do not.
     """
 
     def __init__(self, items: Any, count: int, stream: Any) -> None:
@@ -75,7 +75,7 @@ class Lazy:
         return Lazy(_Filtered(self._items, test), self._count, self._stream)
 
     def zip(self, *others: Any) -> Lazy:
-        """Tuples of an item from each sequence. Their lengths must agree. A filtered one is collected first."""
+        """Tuples of an item from each sequence, all of one length. A filtered one is collected first."""
         sequences = [
             self,
             *(x if isinstance(x, Lazy) else Lazy(x, survey(x, "zip()").size, self._stream) for x in others),
@@ -86,10 +86,10 @@ class Lazy:
             raise ValueError(
                 f"zip() needs sequences of one length, got {' and '.join(map(str, sorted(lengths)))}"
             )
-        return Lazy(ZipIterator([x._items for x in sequences]), *lengths, self._stream)
+        return Lazy(ZipIterator([x._items for x in sequences]), lengths.pop(), self._stream)
 
     def enumerate(self, start: int = 0) -> Lazy:
-        """(index, item) pairs. A filtered sequence is collected first, so enumerate before filtering to fuse."""
+        """(index, item) pairs. A filtered sequence is collected first: to fuse, enumerate before a filter."""
         whole = self._without_holes()
         return Lazy(
             ZipIterator(CountingIterator(operator.index(start)), whole._items), whole._count, self._stream
@@ -197,7 +197,7 @@ class Lazy:
         return result
 
     def histogram_range(self, levels: Any) -> Any:
-        """The count of the items with levels[k] <= item < levels[k + 1], for each k. The levels are sorted."""
+        """For each k, the count of items with levels[k] <= item < levels[k + 1]. The levels are sorted."""
         count = survey(levels, "levels").size
         if not 2 <= count < UNBOUNDED:
             raise ValueError("levels must be an array of at least two values")

@@ -22,8 +22,8 @@ class _Struct:
 
     def __init__(self, *args: Any, **fields: Any) -> None:
         names = self.dtype.names or ()
-        if len(args) == 1 and isinstance(args[0], Mapping):
-            args, fields = (), {**args[0], **fields}
+        if len(args) == 1 and isinstance(mapping := args[0], Mapping):
+            args, fields = (), {**mapping, **fields}
         given = dict(zip(names, args, strict=False)) | fields
         if len(args) + len(fields) != len(names) or set(given) != set(names):
             raise TypeError(f"{type(self).__name__}() takes exactly its fields: {', '.join(names)}")
@@ -51,7 +51,7 @@ class _Struct:
     def __array_interface__(self) -> dict[str, Any]:
         return self._record.__array_interface__
 
-    def __keel_expand__(self) -> tuple[None, np.void]:
+    def __keel_expand__(self) -> tuple[None, Any]:
         return None, self._record[()]
 
     def __repr__(self) -> str:

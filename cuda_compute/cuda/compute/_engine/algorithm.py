@@ -84,7 +84,7 @@ class Algorithm:
         return embed.packer(names, cls._by_value)
 
     def _run(self, values: Values, counts: Values, stream: Any, storage: Any = OWN_STORAGE) -> int:
-        """Returns the bytes of temporary storage that the call needs. With no storage it does nothing else."""
+        """Returns the bytes of temporary storage that the call needs. With no storage that is all."""
         call = self._pack(*values)
         found = self._quick.get(call.key)
         if found is not None and call.obeys(found[0], counts):
@@ -130,7 +130,7 @@ class Algorithm:
             call, code, plan = self._generate(names, values, target)
             self._hold_to(code.signature)
             binaries = self._compile(code)
-            code.unit.load(*binaries.values(), device)
+            code.unit.load(next(iter(binaries.values())), device)
             checks = Checks(code.accesses, self._counts, reads_first=self._reads_first)
             built = _Built(plan, checks, checks.quick_rules(), code.signature, {} if device < 0 else binaries)
             _built[self._name, self._options, call.key, device] = built

@@ -174,7 +174,7 @@ class Builder:
     def host_plan(
         self, header: str, expression: str, counts: Sequence[str] = (), **capacities: Items
     ) -> Plan:
-        """One function, which takes `n`, the call's other `counts`, and the capacity of each iterator named."""
+        """One function, which takes `n`, the call's other `counts`, and each named iterator's capacity."""
         entry = self.host_function("run", header, expression, [*counts, *capacities])
 
         def launch(call: Call, *values: int) -> None:
@@ -184,7 +184,7 @@ class Builder:
 
     @functools.cached_property
     def clear(self) -> Callable[[Call, int, int], None]:
-        """A function that zeroes scratch memory. Unlike a memset, it lets the next kernel be set up meanwhile."""
+        """Zeroes scratch memory. Unlike a memset, it lets the next kernel be set up meanwhile."""
         if self.on_host:
             return Call.clear
         shape = Shape(256, 1, 1, 1)

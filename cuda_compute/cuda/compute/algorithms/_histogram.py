@@ -32,7 +32,7 @@ def _counting(
     extra: Sequence[str],
     words: Callable[[Call, int], Sequence[int]],
 ) -> Plan:
-    """`bins` is C++ over `count` and the `extra` words, which `words` gives for a call and a number of bins."""
+    """`bins` is C++ over `count` and the `extra` words, which `words` gives for a call and a count."""
     target = code.output("d_histogram", _UINT64, "the number of bins")
     extra = ["count", *extra]
     if code.on_host:
@@ -89,7 +89,7 @@ def _level(value: Any, name: str) -> Any:
     if isinstance(value, float):
         return float(value)
     if isinstance(value, np.generic) and value.dtype.name in ("float16", "bfloat16", "float32"):
-        return np.float32(value)  # type: ignore[arg-type]
+        return np.float32(value)
     raise TypeError(f"{name} must be one real number, got {value!r}")
 
 
@@ -210,7 +210,7 @@ def make_histogram_even(
     num_samples: Any,
     compute_capability: Any = None,
 ) -> _HistogramEven:
-    """Build `histogram_even` for arguments of these types. The object serves any number of bins and samples."""
+    """Build `histogram_even` for arguments of these types. It serves any number of bins and samples."""
     levels = _level(h_lower_level, "h_lower_level"), _level(h_upper_level, "h_upper_level")
     return _HistogramEven()._prepare((d_samples, d_histogram, *levels), compute_capability)
 

@@ -141,7 +141,8 @@ class _Merge(Algorithm):
             columns.append((first, second, code.output(f"d_out_{kind}", first.type, *cls._counts)))
         first, second, target = (_sorting.together(list(parts)) for parts in zip(*columns, strict=True))
         less = code.operator("op", [columns[0][0].type] * 2, BOOL).text
-        inputs = f"merge_inputs({first.text}, n, {second.text}, other, {f'by_key({less})' if has_values else less})"
+        less = f"by_key({less})" if has_values else less
+        inputs = f"merge_inputs({first.text}, n, {second.text}, other, {less})"
         if code.on_host:
             return code.host_plan("merge_sort", f"host::merge({inputs}, {target.text})", ["other"])
         shape = tuning.sorting("merge", first.type.size)

@@ -91,7 +91,8 @@ class _GpuSorter(_Sorter):
         keys = self.columns[0].source
         shape = tuning.streaming("radix_count", keys.widest)
         copies = min(32 // self.key.size, 16)
-        body = f"gpu::count_digits<{shape}, {self.ranking}, {copies}>({keys.text}, n, begin, bits, starts, finished)"
+        function = f"gpu::count_digits<{shape}, {self.ranking}, {copies}>"
+        body = f"{function}({keys.text}, n, begin, bits, starts, finished)"
         extra, shared_bytes = ["begin", "bits", "starts", "finished"], 4 * _RADIX * self.key.size * copies
         self.count = code.kernel(
             "count", "radix_sort", body, extra, shape, shared_bytes=shared_bytes, overlapped=True
@@ -123,7 +124,8 @@ class _GpuSorter(_Sorter):
             ends = [items.text for pair in zip(sources, targets, strict=True) for items in pair]
             ends += ["Discard<Nothing>()"] * (4 - len(ends))
             extra = ["first", "shift", "mask", "starts", "next_starts", "status", "phase"]
-            body = f"gpu::radix_pass<{shape}, {self.ranking}, {direct:d}, {setting.window}>({', '.join([*ends, 'n', *extra])})"
+            function = f"gpu::radix_pass<{shape}, {self.ranking}, {direct:d}, {setting.window}>"
+            body = f"{function}({', '.join([*ends, 'n', *extra])})"
             extra += [f"{side}{k}" for side in ("from", "to") for k in range(len(self.columns))]
             shared_bytes = fixed_bytes + shape.tile * item_bytes
             return code.kernel(

@@ -1,4 +1,4 @@
-"""Prepared algorithms as bytes. docs/compute.md describes the format, which later releases must still read."""
+"""Prepared algorithms as bytes. docs/compute.md gives the format, which later releases must still read."""
 
 from __future__ import annotations
 

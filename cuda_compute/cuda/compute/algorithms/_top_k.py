@@ -66,7 +66,8 @@ class _TopK(Algorithm):
             f"gpu::sample_cut_off<{_SAMPLER.threads}, {ranking}>({source.text}, n, k, {state}, {listed}, key)"
         )
         sample = code.kernel("sample", "top_k", body, [*words, "key"], _SAMPLER)
-        body = f"gpu::list_best<{shape}, {last_sort}, {ranking}>({source.text}, {writer}, {count}, n, k, {state}, {listed}, capacity)"
+        function = f"gpu::list_best<{shape}, {last_sort}, {ranking}>"
+        body = f"{function}({source.text}, {writer}, {count}, n, k, {state}, {listed}, capacity)"
         list_best = code.kernel("list_best", "top_k", body, words, shape, overlapped=True)
         sorter = None
         if large_k:

@@ -141,7 +141,7 @@ def lower_bound(
     comp: Any = None,
     stream: Any = None,
 ) -> None:
-    """For each value, the first place in the sorted data where it could be inserted. `comp` is `<` by default."""
+    """For each value, the first place where it could go in the sorted data. `comp` is `<` by default."""
     _Bound._shared(False)(
         d_data=d_data,
         num_items=num_items,
@@ -163,7 +163,7 @@ def upper_bound(
     comp: Any = None,
     stream: Any = None,
 ) -> None:
-    """For each value, the last place in the sorted data where it could be inserted. `comp` is `<` by default."""
+    """For each value, the last place where it could go in the sorted data. `comp` is `<` by default."""
     _Bound._shared(True)(
         d_data=d_data,
         num_items=num_items,
