@@ -5,12 +5,28 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from cuda.core._driver import driver_version, error_for
 from cuda.core._handle import Handle
 from cuda.core._kernel import Kernel, find_kernel, load_library
 
 Code = bytes | bytearray | str | os.PathLike
 Symbols = dict[Any, Any] | None
 LOADABLE = ("cubin", "ptx", "fatbin")
+CUDA_ERROR_UNSUPPORTED_PTX_VERSION = 222
+
+
+def _refuse_newer_ptx(ptx: bytes) -> None:
+    """The driver would refuse it too, but perhaps only at the launch, and without naming either version."""
+    from cuda.bindings import utils
+
+    try:
+        version = utils.get_ptx_ver(ptx.decode(errors="replace"))
+        needed = utils.get_minimal_required_cuda_ver_from_ptx_ver(version)
+    except ValueError:  # There is no version that the bindings know, so the driver must judge.
+        return
+    if (wanted := (needed // 1000, needed % 1000 // 10)) > (found := driver_version()):
+        versions = "PTX {} needs a driver for CUDA {}.{}, not {}.{}".format(version, *wanted, *found)
+        raise error_for(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, versions)
 
 
 class ObjectCode:
@@ -84,7 +100,10 @@ class ObjectCode:
                 raise RuntimeError(
                     f"Code of type {self._type!r} must go through a Linker before it can be loaded"
                 )
-            library = load_library(self._bytes())
+            image = self._bytes()
+            if self._type == "ptx":
+                _refuse_newer_ptx(image)
+            library = load_library(image)
             self._library = self._library or library  # Of two racing threads, the first wins.
         return self._library
 
