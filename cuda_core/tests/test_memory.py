@@ -7,11 +7,13 @@ from keel_testing.pools import POOL_CAP, capped
 
 import cuda.core as core
 from cuda.core import Buffer, Host, utils
+from cuda.core._memory.device import SynchronousMemoryResource
 
 gpu = pytest.mark.gpu
 RESOURCES = {
     "device": lambda: core.DeviceMemoryResource(0),
     "device pool": lambda: core.DeviceMemoryResource(0, capped(core.DeviceMemoryResourceOptions)),
+    "device with no pools": lambda: SynchronousMemoryResource(0),
     "pinned": lambda: core.PinnedMemoryResource(),
     "pinned pool": lambda: core.PinnedMemoryResource(capped(core.PinnedMemoryResourceOptions)),
     "pinned numa": lambda: core.PinnedMemoryResource(capped(core.PinnedMemoryResourceOptions, numa_id=0)),

@@ -27,6 +27,19 @@ def test_device_facts(device):
 
 
 @gpu
+def test_every_property_is_the_drivers_attribute_of_that_name(device):
+    from cuda.bindings import driver
+
+    properties = type(device.properties)(0)
+    for name in dir(properties):
+        attribute = driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name.upper()}"]
+        status, value = driver.cuDeviceGetAttribute(attribute, 0)
+        assert getattr(properties, name) == (0 if status else value), name
+    with pytest.raises(AttributeError, match="read-only"):
+        properties.warp_size = 64
+
+
+@gpu
 def test_stream_options(device):
     default, chosen = device.create_stream(), device.create_stream(options=core.StreamOptions(False, -1))
     assert [(s.is_nonblocking, s.priority) for s in (default, chosen)] == [(True, 0), (False, -1)]

@@ -98,9 +98,10 @@ class SynchronousMemoryResource(MemoryResource):
     def deallocate(self, ptr: SupportsInt, size: int, *, stream: IsStreamType | None = None) -> None:
         from cuda.core._bindings import call, driver
 
-        with within(self._context):
-            as_stream(stream or default_stream())._wait()
-            call(driver.cuMemFree, int(ptr))
+        if int(ptr):
+            with within(self._context):
+                as_stream(stream or default_stream())._wait()
+                call(driver.cuMemFree, int(ptr))
 
     @property
     def is_device_accessible(self) -> bool:
