@@ -219,9 +219,7 @@ def main() -> None:
             failed = True
     options.json.parent.mkdir(parents=True, exist_ok=True)
     options.json.write_text(json.dumps({"card": card(), "results": results}, indent=1))
-    print(
-        f"{sum(r['met'] for r in results)} of {len(results)} rows meet their target. See {options.json}"
-    )
+    print(f"{sum(r['met'] for r in results)} of {len(results)} rows meet their target. See {options.json}")
     sys.exit(failed)
 
 

@@ -11,6 +11,7 @@ import json
 import os
 import statistics
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,7 @@ from stacks import import_compute
 
 _SPIN_CYCLES = 500_000
 _BUDGET_MS = 25
+_SETTLE_SECONDS = 0.4  # The driver wipes the last worker's memory, which takes bandwidth.
 
 
 class _CubCall(ctypes.Structure):
@@ -51,9 +53,10 @@ def prepare(side: str, case: cases.Case, tuning: dict[str, Any]) -> cases.Prepar
         return case.with_torch and (case.with_torch, 0)
     compute = import_compute(side)
     if tuning:
-        from cuda.compute._engine.tuning import SETTINGS
+        from cuda.compute._engine.tuning import SETTINGS, Setting
 
-        SETTINGS.update({name: SETTINGS[name]._make(setting) for name, setting in tuning.items()})
+        SETTINGS.clear()
+        SETTINGS.update({name: Setting(*setting) for name, setting in tuning.items()})
         compute.clear_all_caches()
     return case.prepare(compute)
 
@@ -100,6 +103,7 @@ def main() -> None:
         guarded(side, job, timed=False)  # Compiles, while the other workers do too.
     print("ready", flush=True)
     sys.stdin.readline()
+    time.sleep(_SETTLE_SECONDS)
     results = [guarded(side, job, timed=True) for job in jobs]
     print(json.dumps(results), flush=True)
     os._exit(0)  # The next worker is waiting for the memory.

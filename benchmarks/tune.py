@@ -18,6 +18,7 @@ from cuda.compute._engine.tuning import SETTINGS
 def jobs_for(request: str) -> list[Job]:
     subject, name, *fields = request.split(":")
     row, dtype, size = (*subject.split("/"), "", "")[:3]
+    base = SETTINGS.get(name) or SETTINGS[name.partition("/")[0]]
     choices: dict[str, list[Any]] = {}
     for field in fields:
         key, values = field.split("=")
@@ -29,7 +30,7 @@ def jobs_for(request: str) -> list[Job]:
         | {
             "title": f"{subject} {name}",
             "tried": one,
-            "tuning": SETTINGS | {name: SETTINGS[name]._replace(**one)},
+            "tuning": SETTINGS | {name: base._replace(**one)},
         }
         for one in tried
     ]

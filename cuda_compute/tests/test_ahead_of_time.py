@@ -33,7 +33,7 @@ def test_every_kernel_compiles(capability, monkeypatch):
     compute.sum(x), compute.argmax(x), compute.scan(x), compute.filter(x, bool), compute.map(x, abs)
     compute.sort(x.view("u4")), compute.sort(x, y), compute.sort(x, less=OpKind.LESS), compute.merge(x, y)
     (
-        compute.top_k(x, 1500),
+        compute.top_k(np.zeros(3000, "f4"), 2500),
         compute.histogram(x, 4, 0, 1),
         compute.run_length_encode(x),
         compute.segmented_scan(x, offsets),

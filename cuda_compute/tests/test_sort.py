@@ -148,7 +148,7 @@ def test_segmented_sort_pairs_in_double_buffers(draw, place, dtype):
 @drawn
 def test_top_k(draw, place, dtype):
     x, largest = draw.keys(draw.size(), dtype), dtype != "uint8"
-    k = min(draw.one_of(10, 1, 1024, 0, 1281, 5000, len(x)), len(x))
+    k = min(draw.one_of(10, 1, 1024, 0, 2048, 2049, 5000, len(x)), len(x))
     values, indices = compute.top_k(place.put(x), k, largest=largest)
     best = stable_order(x, descending=largest)[:k]
     assert_same(indices, best)
@@ -157,6 +157,6 @@ def test_top_k(draw, place, dtype):
 
 @pytest.mark.parametrize("k", [100, 3000])
 def test_top_k_does_not_depend_on_its_sample(place, monkeypatch, k):
-    monkeypatch.setattr("cuda.compute.algorithms._top_k._capacity", lambda n, k: k)
+    monkeypatch.setattr("cuda.compute.algorithms._top_k._capacity", lambda n, k, tile: k)
     x = np.random.default_rng(0).integers(0, 500, 30_000).astype(np.float32)
     assert_same(compute.top_k(place.put(x), k)[1], stable_order(x, descending=True)[:k])

@@ -8,7 +8,7 @@ from typing import Any
 
 
 def on_demand(namespace: dict[str, Any], homes: dict[str, tuple[str, ...]]) -> Callable[[str], Any]:
-    """A module's `__getattr__`. `homes` gives the names in each submodule; "" holds the submodules themselves."""
+    """A module's `__getattr__`. `homes` gives the names in each submodule; "" lists the submodules."""
 
     def find(name: str) -> Any:
         for home, names in homes.items():

@@ -18,6 +18,7 @@ from cuda.compute.iterators import (
     TransformOutputIterator,
     ZipIterator,
     _Filtered,
+    _ZeroForHoles,
 )
 from cuda.compute.op import OpKind
 from cuda.jit import embed
@@ -114,8 +115,10 @@ class Lazy:
 
     def sum(self) -> Any:
         """Integers add up in 64 bits, as in NumPy."""
-        total, result = _sum_types(self._survey().type)
-        return self._reduce(OpKind.PLUS, np.zeros((), dtype_of(total))[()], result)
+        found = self._survey()
+        total, result = _sum_types(found.type)
+        whole = Lazy(_ZeroForHoles(self._items), self._count, self._stream) if found.holes else self
+        return whole._reduce(OpKind.PLUS, np.zeros((), dtype_of(total))[()], result)
 
     def count(self) -> Any:
         """The number of items."""

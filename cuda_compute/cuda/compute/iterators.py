@@ -167,6 +167,11 @@ class _Filtered(_Iterator):
         self._expansion = (("filter",), underlying, test)
 
 
+class _ZeroForHoles(_Iterator):
+    def __init__(self, filtered: Any) -> None:
+        self._expansion = (("zero_for_holes",), filtered)
+
+
 class ZipIterator(_Iterator):
     """Tuples of one item from each sequence. As an output it takes tuples or records apart."""
 

@@ -90,6 +90,9 @@ class Translator:
             case Group(key=("filter",), members=(inner, test)):
                 source = self.read(inner)
                 return filtered(source, operators.functor(self.unit, "the filter", test, [source.type], BOOL))
+            case Group(key=("zero_for_holes",), members=(inner,)):
+                source = self.read(inner)
+                return Items(f"map({source.text}, ZeroForHoles())", source.type, source.uses)
             case Group(key=("zip",), members=members):
                 return zipped(*map(self.read, members))
             case Group(key=("window", step), members=(inner, ScalarArgument() as first)):

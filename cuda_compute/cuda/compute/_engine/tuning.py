@@ -8,12 +8,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 _STATIC_SHARED_BYTES = 36 * 1024  # For a tile, of the 48 KiB that a kernel may declare.
+_MOST_ITEMS = 64  # For a thread. More only lengthen the compilation.
 
 
 class Setting(NamedTuple):
     """Each thread holds `thread_bytes` of items, and `blocks` blocks should fit on a multiprocessor.
 
-    `grid` bounds the grid: in all for a reduction, and otherwise for each multiprocessor.
+    `grid` bounds the grid: in all for a reduction, and otherwise for each multiprocessor. A block prefetches
+    the tile `ahead` of its own, and a look-back sleeps `pause` nanoseconds. `window` is the kernel's own:
+    the tiles in a step of radix sort's look-back, the items in a batch of segments, the bytes of a search tree.
     """
 
     threads: int
@@ -22,24 +25,38 @@ class Setting(NamedTuple):
     grid: int = 0
     loads: str = "normal"
     stores: str = "normal"
+    ahead: int = 0
+    pause: int = 0
     window: int = 0
 
 
+# A name that ends in a size is for items of that many bytes.
 SETTINGS = {
-    "transform": Setting(256, 32, 8),
-    "reduce": Setting(256, 64, 8, grid=4224, loads="streaming"),
-    "segmented_reduce": Setting(256, 64, 6, grid=6),
-    "scan": Setting(256, 128, 4),
-    "compact": Setting(256, 128, 4),
-    "histogram": Setting(512, 64, 4, grid=4, loads="streaming"),
+    "transform": Setting(128, 16, 16),
+    "reduce": Setting(256, 128, 4, grid=528, loads="streaming"),
+    "segmented_reduce": Setting(256, 128, 4, grid=4, window=16384),
+    "scan": Setting(256, 128, 4, ahead=256, pause=100),
+    "scan/1": Setting(512, 64, 2, ahead=256, pause=100),
+    "scan/2": Setting(512, 64, 2, ahead=256, pause=100),
+    "scan/8": Setting(256, 128, 3, ahead=256, pause=100),
+    "compact": Setting(256, 128, 3, ahead=256, pause=100),
+    "compact/8": Setting(256, 128, 3, ahead=256, pause=100),
+    "partition": Setting(256, 128, 3, ahead=256, pause=100),
+    "histogram": Setting(1024, 32, 2, grid=2, loads="streaming"),
+    "search": Setting(512, 16, 4, grid=4, window=32768),
     "radix_count": Setting(512, 64, 4, grid=4),
-    "radix_keys": Setting(384, 96, 2, window=4),
-    "radix_pairs": Setting(512, 128, 2, window=4),
-    "block_sort": Setting(512, 68, 2),
-    "merge": Setting(256, 68, 4),
-    "segmented_sort": Setting(256, 68, 3, grid=4),
+    "radix_keys": Setting(512, 96, 2, ahead=128, window=4),
+    "radix_pairs": Setting(384, 128, 2, ahead=128, window=4),
+    "block_sort": Setting(512, 68, 3),
+    "merge": Setting(256, 68, 8),
+    "merge/16": Setting(256, 68, 4),
+    "segmented_sort": Setting(256, 68, 4, grid=4),
     "top_k": Setting(256, 64, 6, grid=6, loads="streaming"),
 }
+
+
+def setting_for(name: str, item: int) -> Setting:
+    return SETTINGS.get(f"{name}/{item}", SETTINGS[name])
 
 
 class Shape(NamedTuple):
@@ -49,41 +66,43 @@ class Shape(NamedTuple):
     vector: int
     rows: int
     blocks: int
+    ahead: int = 0
+    pause: int = 0
 
     @property
     def tile(self) -> int:
         return self.threads * self.vector * self.rows
 
     def __str__(self) -> str:
-        return f"gpu::Shape<{self.threads}, {self.vector}, {self.rows}>"
+        return f"gpu::Shape<{self.threads}, {self.vector}, {self.rows}, {self.ahead}, {self.pause}>"
 
 
 def _power_of_two_below(limit: int) -> int:
     return 1 << max(limit, 1).bit_length() - 1
 
 
-def _fitted(setting: Setting, vector: int, rows: int, item: int) -> Shape:
-    """Large items get fewer threads, so that a tile fits in shared memory, and more registers."""
-    held = vector * rows * item
-    threads = min(setting.threads, max(_power_of_two_below(_STATIC_SHARED_BYTES // held), 64))
-    if threads * held > _STATIC_SHARED_BYTES:
-        raise TypeError(
-            f"Items of {item} bytes are too large to be reordered on a GPU: reorder their indices"
-        )
-    return Shape(threads, vector, rows, setting.blocks if item <= 16 else 1)
+def _shape(setting: Setting, vector: int, rows: int, item: int, room: int | None) -> Shape:
+    """Large items get more registers, and fewer threads if a tile must fit in `room` bytes."""
+    threads, held = setting.threads, vector * rows * item
+    if room is not None and threads * held > room:
+        threads = max(_power_of_two_below(room // held), 64)
+        if threads * held > room:
+            raise TypeError(
+                f"Items of {item} bytes are too large to be reordered on a GPU: reorder their indices"
+            )
+    return Shape(threads, vector, rows, setting.blocks if item <= 16 else 1, setting.ahead, setting.pause)
 
 
-def streaming(name: str, widest: int, held: int = 0, *, staged: bool = False) -> Shape:
-    """`widest` is the largest item in memory. Items of `held` bytes stay in registers, or are `staged`."""
-    setting = SETTINGS[name]
+def streaming(name: str, widest: int, held: int = 0, *, room: int | None = None) -> Shape:
+    """`widest` is the largest item in memory. Items of `held` bytes stay in registers, or in `room`."""
+    item = max(widest, held)
+    setting = setting_for(name, item)
     vector = _power_of_two_below(min(16 // widest, 64 // max(held, 1)))
-    rows = max(setting.thread_bytes // (vector * max(widest, held)), 1)
-    if staged:
-        return _fitted(setting, vector, rows, held)
-    return Shape(setting.threads, vector, rows, setting.blocks if max(widest, held) <= 16 else 1)
+    rows = max(min(setting.thread_bytes // (vector * item), _MOST_ITEMS // vector), 1)
+    return _shape(setting, vector, rows, item, room)
 
 
 def sorting(name: str, item: int) -> Shape:
     """An odd number of items for each thread."""
-    setting = SETTINGS[name]
-    return _fitted(setting, 1, setting.thread_bytes // max(item, 4) | 1, item)
+    setting = setting_for(name, item)
+    return _shape(setting, 1, setting.thread_bytes // max(item, 4) | 1, item, _STATIC_SHARED_BYTES)

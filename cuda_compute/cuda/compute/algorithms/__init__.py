@@ -9,6 +9,7 @@ _HOMES = {
     "_radix_sort": ("make_radix_sort", "radix_sort"),
     "_reduce": ("make_reduce_into", "reduce_into"),
     "_scan": ("exclusive_scan", "inclusive_scan", "make_exclusive_scan", "make_inclusive_scan"),
+    "_search": ("lower_bound", "make_lower_bound", "make_upper_bound", "upper_bound"),
     "_segmented_reduce": ("make_segmented_reduce", "segmented_reduce"),
     "_segmented_sort": ("make_segmented_sort", "segmented_sort"),
     "_select": (
@@ -18,10 +19,7 @@ _HOMES = {
     "_serialization": ("deserialize", "serialize"),
     "_sorting": ("DoubleBuffer", "SortOrder"),
     "_top_k": ("top_k_into",),
-    "_transform": (
-        *("binary_transform", "lower_bound", "unary_transform", "upper_bound"),
-        *("make_binary_transform", "make_lower_bound", "make_unary_transform", "make_upper_bound"),
-    ),
+    "_transform": ("binary_transform", "make_binary_transform", "make_unary_transform", "unary_transform"),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 __getattr__ = on_demand(globals(), _HOMES)

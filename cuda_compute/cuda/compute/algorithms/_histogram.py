@@ -11,12 +11,12 @@ import numpy as np
 
 from cuda.compute._engine import tuning
 from cuda.compute._engine.algorithm import OWN_STORAGE, Algorithm
-from cuda.compute._engine.builder import GATE_BYTES, GATE_KEY, Builder, Plan, divide_up, layout
+from cuda.compute._engine.builder import GATE_BYTES, GATE_KEY, Builder, Plan, divide_up
 from cuda.compute._engine.items import BOOL, Items
 from cuda.compute._proxy import ProxyValue
 from cuda.compute.algorithms._transform import copier
 from cuda.compute.op import OpKind
-from cuda.core.dispatch import Call, ScalarArgument
+from cuda.core.dispatch import ArrayArgument, Call, ScalarArgument
 from cuda.jit import embed
 from cuda.jit.embed import Scalar
 
@@ -41,24 +41,38 @@ def _counting(
         )
         return Plan(lambda call, n, count: call.launch(entry, 1, n, count, *words(call, count)))
 
+    declared, array = code.declared("d_histogram"), code.arguments["d_histogram"]
+    count_bytes, output_word, convert = 8, None, None
+    if (
+        isinstance(array, ArrayArgument)
+        and isinstance(declared, Scalar)
+        and declared.kind in "iu"
+        and array.is_contiguous
+        and array.alignment >= declared.size >= 4
+    ):
+        count_bytes, output_word = declared.size, array.word
+    else:
+        convert = copier(code, Items("Pointer<u64>{totals}", _UINT64), target, ["totals"], count="limit")
     shape = tuning.streaming("histogram", samples.widest)
-    body = f"gpu::histogram<{shape}, {_SHARED_COUNTERS}>({samples.text}, {target.text}, {bins}, n, gate, key)"
-    in_shared = code.kernel("histogram", "histogram", body, [*extra, "gate", "key"], shape)
-    body = f"gpu::count_globally<{shape}>({samples.text}, {bins}, n, totals)"
+    counter, arguments = f"u{8 * count_bytes}", f"{samples.text}, {bins}, n, totals"
+    body = f"gpu::histogram<{shape}, {_SHARED_COUNTERS}, {counter}>({arguments}, gate, key)"
+    in_shared = code.kernel("histogram", "histogram", body, [*extra, "totals", "gate", "key"], shape)
+    body = f"gpu::count_globally<{shape}, {counter}>({arguments})"
     in_global = code.kernel("count", "histogram", body, [*extra, "totals"], shape)
-    convert = copier(code, Items("Pointer<u64>{totals}", _UINT64), target, ["totals"], count="limit")
     resident, tile = code.target.multiprocessors * tuning.SETTINGS["histogram"].grid, shape.tile
 
     def launch(call: Call, n: int, count: int) -> None:
         grid = max(min(divide_up(n, tile), resident), divide_up(n, 2**31), 1)
+        totals = call.scratch + GATE_BYTES if output_word is None else call.word(output_word)
         if count < _SHARED_COUNTERS:
-            call.launch(in_shared, grid, n, count, *words(call, count), call.scratch, GATE_KEY)
+            call.launch(in_shared, grid, n, count, *words(call, count), totals, call.scratch, GATE_KEY)
         else:
-            call.clear(call.scratch, 8 * count)
-            call.launch(in_global, grid, n, count, *words(call, count), call.scratch)
-            convert(call, count, call.scratch)
+            call.clear(totals, count_bytes * count)
+            call.launch(in_global, grid, n, count, *words(call, count), totals)
+        if convert:
+            convert(call, count, totals)
 
-    return Plan(launch, lambda call, n, count: layout(GATE_BYTES + 8 * count)[-1])
+    return Plan(launch, lambda call, n, count: GATE_BYTES + (8 * count if convert else 0))
 
 
 def _samples(code: Builder) -> tuple[Items, Scalar]:

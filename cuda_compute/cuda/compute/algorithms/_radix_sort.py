@@ -104,8 +104,8 @@ class _GpuSorter(_Sorter):
         """One kernel between pointers, and another for the first pass if an input is not a pointer."""
         assert isinstance(self.key, Scalar)
         direct = len(self.columns) == 1 and not self.bit_words and self.key.kind != "f"
-        setting = tuning.SETTINGS["radix_keys" if direct else "radix_pairs"]
         sizes = [column.source.type.size for column in self.columns]
+        setting = tuning.setting_for("radix_keys" if direct else "radix_pairs", max(sizes))
         item_bytes = max(sizes) + (0 if direct else 4)
         threads = setting.threads if item_bytes <= 32 else _RADIX
         fixed_bytes = 8 * _RADIX + threads // 32 * 4 * _RADIX + 16
@@ -116,7 +116,7 @@ class _GpuSorter(_Sorter):
             raise TypeError(
                 f"d_in_values has items of {max(sizes)} bytes, which is too large: sort their indices"
             )
-        shape = Shape(threads, 1, rows, setting.blocks if held <= 16 else 1)
+        shape = Shape(threads, 1, rows, setting.blocks if held <= 16 else 1, setting.ahead)
         self.tile = shape.tile
 
         def add(name: str, sources: list[Items]) -> Any:

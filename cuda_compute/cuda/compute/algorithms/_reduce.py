@@ -6,7 +6,7 @@ from typing import Any
 
 from cuda.compute._engine import operators, tuning
 from cuda.compute._engine.algorithm import Algorithm
-from cuda.compute._engine.builder import GATE_BYTES, GATE_KEY, Builder, Plan
+from cuda.compute._engine.builder import GATE_KEY, Builder, Plan, divide_up
 from cuda.compute.determinism import Determinism
 from cuda.core.dispatch import Call
 
@@ -47,14 +47,14 @@ class _Reduce(Algorithm):
             return code.host_plan("reduce", f"host::reduce<{commutes:d}>({arguments})")
 
         shape = tuning.streaming("reduce", source.widest)
-        shape = shape._replace(blocks=shape.blocks if total.size <= 8 else 1)
-        body = f"gpu::reduce<{shape}, {commutes:d}>({arguments}, share, gate, key)"
-        entry = code.kernel("reduce", "reduce", body, ["share", "gate", "key"], shape)
+        shape = shape._replace(blocks=shape.blocks if total.size + source.holes <= 8 else 1)
         tile, most = shape.tile, setting.grid
-        partial_bytes = total.size + source.holes * total.alignment
+        body = f"gpu::reduce<{shape}, {commutes:d}, {most}>({arguments}, share, boxes, key)"
+        entry = code.kernel("reduce", "reduce", body, ["share", "boxes", "key"], shape)
+        box_bytes = 16 * divide_up(total.size + source.holes * total.alignment, 8)  # See mailbox.cuh.
 
         def scratch(call: Call, n: int) -> int:
-            return 0 if n <= tile else GATE_BYTES + partial_bytes * most
+            return 0 if n <= tile else box_bytes * most
 
         def launch(call: Call, n: int) -> None:
             share = ((n - 1) // (tile * most) + 1 or 1) * tile

@@ -8,10 +8,10 @@ from cuda.compute._engine import operators, tuning
 from cuda.compute._engine.algorithm import Algorithm
 from cuda.compute._engine.builder import GATE_KEY, Builder, Plan, divide_up
 from cuda.compute._engine.items import UNBOUNDED, Items, zipped
-from cuda.core.dispatch import Call
+from cuda.core.dispatch import Call, Entry
 
 # As in segmented_reduce.cuh.
-_SHORT_SEGMENT, _PART_ITEMS, _BLOCK_BUDGET = 64, 16384, 65536
+_SHORT_SEGMENT, _PART_ITEMS, _BLOCK_BUDGET = 64, 32768, 65536
 _LIST_HEADER_BYTES, _SLOT_BYTES = 32, 16
 _LIST_BYTES = 512 * 1024
 
@@ -66,11 +66,14 @@ class _SegmentedReduce(Algorithm):
         shape = tuning.streaming("segmented_reduce", source.widest)
         shape = shape._replace(blocks=shape.blocks if total.size <= 8 else 1)
         slots = (_LIST_BYTES - _LIST_HEADER_BYTES) // (_SLOT_BYTES + total.size)
-        body = (
-            f"gpu::segmented_reduce<{shape}, {commutes:d}>({arguments}, batch, batches, {slots}, list, key)"
-        )
-        extra = ["size", "batch", "batches", "list", "key"]
-        entry = code.kernel("segmented_reduce", "segmented_reduce", body, extra, shape)
+        job = f"gpu::segmented_reduce<{shape}, {commutes:d}>({arguments}, {slots}, list, key)"
+
+        def add(name: str, call: str, *words: str) -> Entry:
+            extra = ["size", "list", "key", *words]
+            return code.kernel(name, "segmented_reduce", f"{job}.{call}", extra, shape, overlapped=True)
+
+        reduce_batch = add("reduce_batch", "reduce_batch(batch, may_post)", "batch", "may_post")
+        reduce_posted = add("reduce_posted", "reduce_posted()")
         resident = code.target.multiprocessors * setting.grid
 
         def launch(call: Call, segments: int, hint: int) -> None:
@@ -81,10 +84,11 @@ class _SegmentedReduce(Algorithm):
             mean = size // segments if size < UNBOUNDED else hint or _SHORT_SEGMENT + 1
             batch = shape.threads
             if mean > _SHORT_SEGMENT:
-                batch = max(min(batch, _PART_ITEMS // mean, segments // resident), 1)
-            batches = divide_up(segments, batch)
-            helpers = min(resident, size // _PART_ITEMS) if size > _BLOCK_BUDGET else 0
-            call.launch(entry, batches + helpers, segments, size, batch, batches, call.scratch, GATE_KEY)
+                batch = max(min(batch, setting.window // mean, segments // resident), 1)
+            words, may_post = (segments, size, call.scratch, GATE_KEY), size > _BLOCK_BUDGET
+            call.launch(reduce_batch, divide_up(segments, batch), *words, batch, may_post)
+            if may_post:
+                call.launch(reduce_posted, min(resident, size // _PART_ITEMS), *words)
 
         return Plan(launch, lambda call, segments, hint: _LIST_BYTES)
 

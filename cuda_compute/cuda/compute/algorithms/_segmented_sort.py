@@ -6,14 +6,14 @@ from typing import Any
 
 from cuda.compute._engine import tuning
 from cuda.compute._engine.algorithm import OWN_STORAGE, Algorithm
-from cuda.compute._engine.builder import Builder, Plan, divide_up, layout
+from cuda.compute._engine.builder import GATE_KEY, Builder, Plan, divide_up, layout
 from cuda.compute._engine.items import Items
 from cuda.compute.algorithms import _sorting
 from cuda.compute.algorithms._segmented_reduce import segment_offsets
 from cuda.compute.algorithms._sorting import SortOrder
 from cuda.core.dispatch import Call
 
-_LIST_HEADER_BYTES, _SLOT_BYTES = 16, 24  # As in segmented_sort.cuh.
+_LIST_HEADER_BYTES, _SLOT_BYTES = 32, 24  # As in segmented_sort.cuh.
 
 
 class _SegmentedSort(Algorithm):
@@ -54,11 +54,13 @@ class _SegmentedSort(Algorithm):
         columns = _sorting.columns(code, in_place=True, doubles=True)
         source = _sorting.together([column.source for column in columns])
         target = _sorting.together([column.target for column in columns]).text
-        less = f"{_sorting.ranking(code, 'd_in_keys', columns[0].source.type, descending, False)}()"
+        ranking = _sorting.ranking(code, "d_in_keys", columns[0].source.type, descending, False)
+        less = f"{ranking}()" if code.on_host else f"RecodedLess<{descending:d}>()"
         less = f"by_key({less})" if len(columns) > 1 else less
-        arguments = f"{source.text}, {target}, {less}, {segment_offsets(code).text}, segments, n"
+        segments = f"{segment_offsets(code).text}, segments, n"
         if code.on_host:
-            return code.host_plan("merge_sort", f"host::segmented_sort({arguments})", ["segments"])
+            expression = f"host::segmented_sort({source.text}, {target}, {less}, {segments})"
+            return code.host_plan("merge_sort", expression, ["segments"])
 
         shape = tuning.sorting("segmented_sort", source.type.size)
         spare_words = [f"spare{k}" for k in range(len(columns))]
@@ -71,24 +73,15 @@ class _SegmentedSort(Algorithm):
             ]
         ).text
 
-        def add(name: str, call: str, *words: str) -> Any:
-            extra = [*words, "list", "slots", *spare_words]
-            return code.kernel(name, "segmented_sort", f"gpu::{call}", extra, shape, overlapped=True)
+        def add(name: str, arguments: str, shape: tuning.Shape, *words: str) -> Any:
+            body = f"gpu::{name}<{shape}>(recoded({source.text}), recoded({target}), {arguments}, list, slots, key)"
+            extra = [*words, "list", "slots", "key", *spare_words]
+            return code.kernel(name, "segmented_sort", body, extra, shape, overlapped=True)
 
-        sort_short = add(
-            "sort_short",
-            f"sort_short_segments<{shape}>({arguments}, batch, list, slots)",
-            "segments",
-            "batch",
-        )
-        sort_tiles = add(
-            "sort_tiles", f"sort_posted_tiles<{shape}>({source.text}, {target}, {spare}, {less}, list, slots)"
-        )
-        merges = [
-            add(f"merge{side}", f"merge_posted_tiles<{shape}>({ends}, {less}, list, slots, left)", "left")
-            for side, ends in enumerate([f"{spare}, {target}", f"{target}, {spare}"])
-        ]
-        clear, tile = code.clear, shape.tile
+        sort_short = add("sort_short_segments", f"{less}, {segments}, batch", shape, "segments", "batch")
+        long_shape = shape._replace(blocks=tuning.SETTINGS["segmented_sort"].grid if shape.blocks > 1 else 1)
+        sort_long = add("sort_long_segments", f"recoded({spare}), {less}", long_shape)
+        tile = shape.tile
         resident = code.target.multiprocessors * tuning.SETTINGS["segmented_sort"].grid
 
         def pieces(n: int) -> list[int]:
@@ -99,17 +92,12 @@ class _SegmentedSort(Algorithm):
             if not (n and segments):
                 return
             posted, *spares, _ = (call.scratch + offset for offset in pieces(n))
-            words = (posted, 2 * n // tile, *spares)
+            words = (posted, 2 * n // tile, GATE_KEY, *spares)
             # A batch should fill a few tiles, and there should be enough batches to fill the GPU.
             batch = max(min(shape.threads, min(4 * tile, max(n // resident, tile // 2)) * segments // n), 1)
-            if n > tile:
-                clear(call, posted, _LIST_HEADER_BYTES)
             call.launch(sort_short, divide_up(segments, batch), n, segments, batch, *words)
             if n > tile:
-                grid = min(2 * n // tile, resident)
-                call.launch(sort_tiles, grid, n, *words)
-                for left in reversed(range(((n - 1) // tile).bit_length())):
-                    call.launch(merges[left % 2], grid, n, left, *words)
+                call.launch(sort_long, min(2 * n // tile, resident), n, *words)
 
         return Plan(launch, lambda call, n, segments: pieces(n)[-1] if n > tile else 0)
 

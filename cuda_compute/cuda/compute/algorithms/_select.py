@@ -21,9 +21,20 @@ def _compaction(code: Builder, source: Items, targets: list[Items], count_name: 
     if code.on_host:
         return code.host_plan("compact", f"host::compact({arguments})", (), **rooms)
 
-    shape = tuning.streaming("compact", source.widest, source.type.size, staged=True)
+    room = code.target.shared_bytes_per_block - 2048
+    shape = tuning.streaming(
+        "compact" if counted == 1 else "partition", source.widest, source.type.size, room=room
+    )
     body = f"gpu::compact<{shape}>({arguments}, status)"
-    entry = code.kernel("compact", "compact", body, ["status", *rooms], shape, overlapped=True)
+    entry = code.kernel(
+        "compact",
+        "compact",
+        body,
+        ["status", *rooms],
+        shape,
+        shared_bytes=shape.tile * source.type.size,
+        overlapped=True,
+    )
     clear, tile = code.clear, shape.tile
 
     def scratch(call: Call, n: int) -> int:

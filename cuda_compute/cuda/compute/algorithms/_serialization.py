@@ -19,7 +19,7 @@ _CHECKSUM_BYTES = 32
 _ALGORITHMS = {
     "unary_transform": ("_transform", "_UnaryTransform", 0),
     "binary_transform": ("_transform", "_BinaryTransform", 0),
-    "binary_search": ("_transform", "_Bound", 1),
+    "binary_search": ("_search", "_Bound", 1),
     "reduce_into": ("_reduce", "_Reduce", 0),
     "segmented_reduce": ("_segmented_reduce", "_SegmentedReduce", 0),
     "scan": ("_scan", "_Scan", 1),

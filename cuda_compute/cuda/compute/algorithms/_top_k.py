@@ -14,25 +14,24 @@ from cuda.compute._engine.tuning import Shape
 from cuda.compute.algorithms import _sorting
 from cuda.compute.algorithms._merge_sort import MergeSorter
 from cuda.compute.iterators import DiscardIterator
-from cuda.core.dispatch import Call
+from cuda.core.dispatch import Call, Entry
 
-_SAMPLER = Shape(1024, 1, 1, 1)
-_MOST_SAMPLERS = 32
+_WHOLE = Shape(1024, 1, 1, 1)  # For the kernels in which one block makes a selection.
 _STATE_BYTES = 64
-_SMALL_K = 1280  # Fits the last block's sort, whatever the type.
+_FINALISTS = 2048
 _DISCARD = DiscardIterator()
 
 
-def _samplers(n: int) -> int:
-    """More samples take longer to rank, and fewer let more items through."""
-    return min(8 * math.isqrt(n) // _SAMPLER.threads + 1, _MOST_SAMPLERS)
+def _samplers(n: int, k: int) -> int:
+    """More samples let fewer items through. One block alone needs no gate."""
+    return 1 if n <= 2**17 else min(n >> 16, 256 if k > _FINALISTS else 128)
 
 
-def _capacity(n: int, k: int) -> int:
-    """Room for all the items that can plausibly reach the cut-off. See `sample_cut_off`."""
-    stretch = divide_up(n, _samplers(n) * _SAMPLER.threads) or 1
-    place = (k / stretch + 6 * math.sqrt(k / stretch) + 8) * 33 / 32
-    return min(int((place + 8 * math.sqrt(place) + 24) * stretch), n)
+def _capacity(n: int, k: int, tile: int) -> int:
+    """Room for all the items that can plausibly be listed. See `sample_cut_off` and `list_best`."""
+    stretch = divide_up(n, _samplers(n, k) * _WHOLE.threads) or 1
+    place = (k / stretch + 6 * math.sqrt(k / stretch) + 7) * 1.105
+    return min(int((place + 6 * math.sqrt(place) + 20) * stretch) + tile, n)
 
 
 class _TopK(Algorithm):
@@ -57,41 +56,45 @@ class _TopK(Algorithm):
         ranked = f"Ranked<{ranking}::Bits, {'u64' if wide_indices else 'u32'}>"
         ranked_bytes = 16 if wide_indices or source.type.size == 8 else 8
         shape = tuning.streaming("top_k", source.widest)
-        last_sort = Shape(shape.threads, 1, 9 if ranked_bytes == 8 else 5, 1)
         state, listed = f"(gpu::TopKState<{ranked}>*)state", f"({ranked}*)list"
         writer = f"gpu::winner_writer({source.text}, {outputs})"
-        words = ["k", "state", "list", "capacity"]
+        words = ["k", "state", "list", "capacity", "key"]
 
-        body = (
-            f"gpu::sample_cut_off<{_SAMPLER.threads}, {ranking}>({source.text}, n, k, {state}, {listed}, key)"
-        )
-        sample = code.kernel("sample", "top_k", body, [*words, "key"], _SAMPLER)
-        function = f"gpu::list_best<{shape}, {last_sort}, {ranking}>"
-        body = f"{function}({source.text}, {writer}, {count}, n, k, {state}, {listed}, capacity)"
-        list_best = code.kernel("list_best", "top_k", body, words, shape, overlapped=True)
+        def add(name: str, parameters: str, arguments: str, shape: Shape) -> Entry:
+            body = f"gpu::{name}<{parameters}>({arguments})"
+            return code.kernel(name, "top_k", body, words, shape, overlapped=True)
+
+        arguments = f"{source.text}, n, k, {state}, {listed}, key"
+        sample = add("sample_cut_off", f"{_WHOLE.threads}, {ranking}", arguments, _WHOLE)
+        arguments = f"{source.text}, n, {state}, {listed}, capacity"
+        list_best = add("list_best", f"{shape}, {ranking}", arguments, shape)
+        arguments = f"{source.text}, {writer}, {count}, n, k, {state}, {listed}, capacity"
+        pick = add("pick_winners", f"{_WHOLE.threads}, {_FINALISTS}, {ranking}", arguments, _WHOLE)
         sorter = None
         if large_k:
             items, found = f"Pointer<{ranked}>{{list}}", f"i64(({state})->listed)"
             sorter = MergeSorter(
                 code, items, items, "RankedLess()", (ranked, ranked_bytes), count=found, extra=words
             )
-            body = f"gpu::write_winners<{shape.threads}>({writer}, {listed}, least<i64>(k, {found}))"
-            write = code.kernel("write", "top_k", body, words, shape, overlapped=True)
+            write = add(
+                "write_winners", str(shape.threads), f"{writer}, {listed}, least<i64>(k, {found})", shape
+            )
         resident = code.target.multiprocessors * setting.grid
 
         def pieces(call: Call, n: int, k: int) -> list[int]:
             """The samples lie where the list will."""
-            capacity = _capacity(n, k)
-            room = max(capacity, _samplers(n) * _SAMPLER.threads)
+            capacity = _capacity(n, k, shape.tile)
+            room = max(capacity, _samplers(n, k) * _WHOLE.threads)
             return layout(_STATE_BYTES, ranked_bytes * room, sorter.scratch(call, capacity) if sorter else 0)
 
         def launch(call: Call, n: int, k: int) -> None:
             state, listed, spare, _ = (call.scratch + offset for offset in pieces(call, n, k))
-            capacity = _capacity(n, k)
-            values = (k, state, listed, capacity)
-            call.launch(sample, _samplers(n), n, *values, GATE_KEY)
+            capacity = _capacity(n, k, shape.tile)
+            values = (k, state, listed, capacity, GATE_KEY)
+            call.launch(sample, _samplers(n, k), n, *values)
             call.launch(list_best, min(divide_up(n, shape.tile), resident) or 1, n, *values)
-            if sorter and k > last_sort.tile:
+            call.launch(pick, 1 if sorter else divide_up(k, 32) or 1, n, *values)
+            if sorter:
                 sorter.sort(call, capacity, spare, *values)
                 call.launch(write, divide_up(k, shape.threads), n, *values)
 
@@ -134,5 +137,5 @@ def run_top_k(
     if known and k > n >= 0:
         raise ValueError(f"k is {k}, but there are only {n} items")
     outputs = (_DISCARD if output is None else output for output in (values, indices, count))
-    algorithm = _TopK._shared(bool(largest), not (known and n < 2**32 - 1), bool(k > _SMALL_K))
+    algorithm = _TopK._shared(bool(largest), not (known and n < 2**32 - 1), bool(k > _FINALISTS))
     return algorithm._run((source, *outputs), (n, k), stream, storage)

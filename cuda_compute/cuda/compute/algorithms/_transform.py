@@ -1,4 +1,4 @@
-"""Transforms, and binary searches, which are transforms of the values sought."""
+"""Transforms."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from typing import Any
 from cuda.compute._engine import tuning
 from cuda.compute._engine.algorithm import Algorithm
 from cuda.compute._engine.builder import Builder, Plan, divide_up
-from cuda.compute._engine.items import BOOL, INT64, Items, mapped, zipped
-from cuda.compute.op import OpKind
+from cuda.compute._engine.items import Items, mapped, zipped
 from cuda.core.dispatch import Call
 
 
@@ -74,37 +73,6 @@ class _BinaryTransform(Algorithm):
         )
 
 
-class _Bound(Algorithm):
-    _name = "binary_search"
-    _arguments = ("d_data", "d_values", "d_out", "comp")
-    _counts = ("num_values", "num_items")
-
-    def __call__(
-        self,
-        *,
-        d_data: Any,
-        num_items: int,
-        d_values: Any,
-        num_values: Any,
-        d_out: Any,
-        comp: Any = None,
-        stream: Any = None,
-    ) -> None:
-        self._run(
-            (d_data, d_values, d_out, OpKind.LESS if comp is None else comp), (num_values, num_items), stream
-        )
-
-    @staticmethod
-    def _plan(code: Builder, upper: bool) -> Plan:
-        code.unit.include("compute/order.cuh")
-        data, values = code.input("d_data", "num_items"), code.input("d_values", "num_values")
-        less = code.operator("comp", [values.type, data.type] if upper else [data.type, values.type], BOOL)
-        search = f"bound<{upper:d}>({data.text}, {less.text}, size)"
-        places = Items(f"map({values.text}, {search})", INT64, values.uses)
-        target = code.output("d_out", INT64, "num_values", in_place=["d_values"])
-        return Plan(copier(code, places, target, ["size"], name="search"))
-
-
 def unary_transform(*, d_in: Any, d_out: Any, op: Any, num_items: Any, stream: Any = None) -> None:
     """d_out[i] = op(d_in[i]). The output may be the input."""
     _UnaryTransform._shared()._run((d_in, d_out, op), (num_items,), stream)
@@ -129,65 +97,3 @@ def make_binary_transform(
 ) -> _BinaryTransform:
     """Build `binary_transform` for arguments of these types."""
     return _BinaryTransform()._prepare((d_in1, d_in2, d_out, op), compute_capability)
-
-
-def lower_bound(
-    *,
-    d_data: Any,
-    num_items: int,
-    d_values: Any,
-    num_values: Any,
-    d_out: Any,
-    comp: Any = None,
-    stream: Any = None,
-) -> None:
-    """For each value, the first place where it could go in the sorted data. `comp` is `<` by default."""
-    _Bound._shared(False)(
-        d_data=d_data,
-        num_items=num_items,
-        d_values=d_values,
-        num_values=num_values,
-        d_out=d_out,
-        comp=comp,
-        stream=stream,
-    )
-
-
-def upper_bound(
-    *,
-    d_data: Any,
-    num_items: int,
-    d_values: Any,
-    num_values: Any,
-    d_out: Any,
-    comp: Any = None,
-    stream: Any = None,
-) -> None:
-    """For each value, the last place where it could go in the sorted data. `comp` is `<` by default."""
-    _Bound._shared(True)(
-        d_data=d_data,
-        num_items=num_items,
-        d_values=d_values,
-        num_values=num_values,
-        d_out=d_out,
-        comp=comp,
-        stream=stream,
-    )
-
-
-def make_lower_bound(
-    *, d_data: Any, d_values: Any, d_out: Any, comp: Any = None, compute_capability: Any = None
-) -> _Bound:
-    """Build `lower_bound` for arguments of these types."""
-    return _Bound(False)._prepare(
-        (d_data, d_values, d_out, OpKind.LESS if comp is None else comp), compute_capability
-    )
-
-
-def make_upper_bound(
-    *, d_data: Any, d_values: Any, d_out: Any, comp: Any = None, compute_capability: Any = None
-) -> _Bound:
-    """Build `upper_bound` for arguments of these types."""
-    return _Bound(True)._prepare(
-        (d_data, d_values, d_out, OpKind.LESS if comp is None else comp), compute_capability
-    )

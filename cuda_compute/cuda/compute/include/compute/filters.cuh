@@ -39,6 +39,11 @@ template <class Op> struct OnKept {
 };
 template <class Op> KEEL_INLINE OnKept<Op> on_kept(Op op) { return {op}; }
 
+// For a sum, which then needs no flags.
+struct ZeroForHoles {
+  template <class T> KEEL_INLINE T operator()(const Maybe<T>& x) const { return x.kept ? x.value : T(); }
+};
+
 // A binary operator for which a hole is the identity.
 template <class Op> struct SkipHoles {
   Op op;
@@ -92,6 +97,9 @@ template <class Keys, class Equal> KEEL_INLINE RunStarts<Keys, Equal> run_starts
 }
 template <int V, class Keys, class Equal> KEEL_INLINE bool aligned(const RunStarts<Keys, Equal>& it) {
   return aligned<V>(it.keys);
+}
+template <class Keys, class Equal> KEEL_INLINE void prefetch(const RunStarts<Keys, Equal>& it, i64 i, int count) {
+  prefetch(it.keys, i, count);
 }
 template <int V, bool ALIGNED, class Keys, class Equal> KEEL_INLINE auto fetch(const RunStarts<Keys, Equal>& it, i64 i) {
   auto keys = fetch<V, ALIGNED>(it.keys, i);

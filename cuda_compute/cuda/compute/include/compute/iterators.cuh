@@ -4,7 +4,8 @@
 // also moves V items at once, in two steps so that a kernel can start many loads before it uses any:
 //   fetch<V, ALIGNED>(it, i)   only reads memory, and returns something opaque;
 //   item(it, fetched, j)       applies the operators and gives item i + j;
-//   put<ALIGNED>(it, i, pack)  writes V items.
+//   put<ALIGNED>(it, i, pack)  writes V items;
+//   prefetch(it, i, count)     starts bringing items into the L2 cache.
 // ALIGNED promises that aligned<V>(it) holds and that i is a multiple of V. It never changes a result.
 #pragma once
 #include "keel/array.cuh"
@@ -43,6 +44,8 @@ template <class T, int V> struct Pack<T, V, true> {
 
 // The defaults, for iterators with nothing to gain from wide accesses.
 template <int V, class It> KEEL_INLINE bool aligned(const It&) { return true; }
+
+template <class It> KEEL_INLINE void prefetch(const It&, i64, int) {}
 
 template <int V, bool ALIGNED, class It> KEEL_INLINE auto fetch(const It& it, i64 i) {
   Pack<typename It::Value, V, false> pack;
@@ -107,6 +110,13 @@ template <class T, Cache CACHE = Cache::normal> struct Pointer {
 
 template <int V, class T, Cache CACHE> KEEL_INLINE bool aligned(const Pointer<T, CACHE>& it) {
   return reinterpret_cast<u64>(it.data) % access_width<V * sizeof(T)> == 0;
+}
+
+template <class T, Cache CACHE> KEEL_INLINE void prefetch(const Pointer<T, CACHE>& it, i64 i, int count) {
+#if __CUDA_ARCH__ >= 900
+  u64 first = reinterpret_cast<u64>(it.data + i) + 15 & -16, last = reinterpret_cast<u64>(it.data + i + count) & -16;
+  if (first < last) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(u32(last - first)));
+#endif
 }
 
 template <int V, bool ALIGNED, class T, Cache CACHE> KEEL_INLINE auto fetch(const Pointer<T, CACHE>& it, i64 i) {
@@ -181,6 +191,9 @@ template <class Fetched> struct Unmapped { Fetched inner; };
 
 template <class It, class Op> KEEL_INLINE Map<It, Op> map(It it, Op op) { return {it, op}; }
 template <int V, class It, class Op> KEEL_INLINE bool aligned(const Map<It, Op>& it) { return aligned<V>(it.inner); }
+template <class It, class Op> KEEL_INLINE void prefetch(const Map<It, Op>& it, i64 i, int count) {
+  prefetch(it.inner, i, count);
+}
 template <int V, bool ALIGNED, class It, class Op> KEEL_INLINE auto fetch(const Map<It, Op>& it, i64 i) {
   return Unmapped<decltype(fetch<V, ALIGNED>(it.inner, i))>{fetch<V, ALIGNED>(it.inner, i)};
 }
@@ -245,6 +258,10 @@ template <class Head, class... Rest> KEEL_INLINE Zip<Head, Rest...> zip(Head hea
 template <int V, class Head, class... Rest> KEEL_INLINE bool aligned(const Zip<Head, Rest...>& it) {
   if constexpr (sizeof...(Rest) == 0) return aligned<V>(it.head);
   else return aligned<V>(it.head) && aligned<V>(it.rest);
+}
+template <class Head, class... Rest> KEEL_INLINE void prefetch(const Zip<Head, Rest...>& it, i64 i, int count) {
+  prefetch(it.head, i, count);
+  if constexpr (sizeof...(Rest) > 0) prefetch(it.rest, i, count);
 }
 template <int V, bool ALIGNED, class Head, class... Rest> KEEL_INLINE auto fetch(const Zip<Head, Rest...>& it, i64 i) {
   auto head = fetch<V, ALIGNED>(it.head, i);

@@ -27,6 +27,43 @@ template <class Key, bool DESCENDING, bool NAN_LAST> struct Ranking {
   KEEL_INLINE bool operator()(Key a, Key b) const { return of(a) < of(b); }
 };
 
+// The order of Ranking, at two instructions a comparison. A float is recoded, reversibly, as it is loaded and
+// stored, so that its bits sort as a signed integer's do; -0.0 and 0.0 become -1 and 0.
+template <class Key> KEEL_INLINE Key recode(Key key) {
+  if constexpr (is_float<Key>) {
+    using Bits = Unsigned<sizeof(Key)>;
+    Bits bits = bit_cast<Bits>(key), size = Bits(~Bits(0)) >> 1;
+    return bit_cast<Key>(Bits(bits > size ? bits ^ size : bits));
+  } else {
+    return key;
+  }
+}
+template <class Key, class Value> KEEL_INLINE Tuple<Key, Value> recode(const Tuple<Key, Value>& pair) {
+  return {recode(pair.head), pair.rest};
+}
+
+template <class It> struct Recoded {
+  using Value = typename It::Value;
+  It inner;
+
+  KEEL_INLINE Value load(i64 i) const { return recode(inner.load(i)); }
+  KEEL_INLINE void store(i64 i, const Value& value) const { inner.store(i, recode(value)); }
+};
+template <class It> KEEL_INLINE Recoded<It> recoded(It it) { return {it}; }
+
+template <bool DESCENDING> struct RecodedLess {
+  template <class Key> KEEL_INLINE bool operator()(Key first, Key second) const {
+    Key a = DESCENDING ? second : first, b = DESCENDING ? first : second;
+    if constexpr (is_float<Key>) {
+      using Signed = Choose<sizeof(Key) == 2, i16, Choose<sizeof(Key) == 4, i32, i64>>;
+      Signed x = bit_cast<Signed>(a), y = bit_cast<Signed>(b);
+      return (x < y) & ((~x | y) != 0);
+    } else {
+      return a < b;
+    }
+  }
+};
+
 // Compares (key, value) pairs by their keys.
 template <class Less> struct ByKey {
   Less less;

@@ -45,8 +45,9 @@ KEEL_INLINE void compact(In in, Tuple<Outs...> outs, CountOut count_out, i64 n, 
   i64 base = i64(block_index()) * S::TILE, first = base + S::first_item();
   if (n == 0 && block_index() == 0 && thread_index() < COUNTED) count_out.store(thread_index(), 0);
   if (base >= n) return;
+  S::read_ahead(in, base, n);
 
-  KEEL_SHARED T staged[S::WARPS][S::WARP_ITEMS];
+  auto& staged = dynamic_shared<T[S::WARPS][S::WARP_ITEMS]>();
   KEEL_SHARED u32 warp_counts[S::WARPS];
   KEEL_SHARED Counts<COUNTED> warp_starts[S::WARPS];
 
@@ -91,7 +92,7 @@ KEEL_INLINE void compact(In in, Tuple<Outs...> outs, CountOut count_out, i64 n, 
   if (warp == 0) {
     u32 own = warp_counts[lane % S::WARPS], through = warp_scan<S::WARPS>(own, Sum());
     auto total = Counts<COUNTED>::unpack(shuffle(through, S::WARPS - 1));
-    auto prefix = LookBack<Counts<COUNTED>>{status}.before(total, Sum());
+    auto prefix = LookBack<Counts<COUNTED>, S::PAUSE>{status}.before(total, Sum());
     if (block_index() == 0) prefix = {};
     if (lane < S::WARPS) warp_starts[lane] = prefix + Counts<COUNTED>::unpack(through - own);
     if (lane == 0 && base + S::TILE >= n) {

@@ -12,13 +12,10 @@
 #pragma once
 #include "keel/collective.cuh"
 
-#ifndef KEEL_LOOKBACK_PAUSE
-#define KEEL_LOOKBACK_PAUSE 40
-#endif
-
 namespace keel::gpu {
 
-template <class T> struct LookBack {
+// PAUSE is the nanoseconds between polls, which all fall on a few lines of the L2 cache.
+template <class T, int PAUSE> struct LookBack {
   static constexpr int WORDS = Pieces<T>::COUNT;
   enum Flag : u32 { EMPTY, TOTAL, PREFIX };
 
@@ -60,9 +57,9 @@ template <class T> struct LookBack {
     u32 tile_flag = lane < place ? EMPTY : TOTAL, group_flag = EMPTY;
     while (true) {
       if (tile_flag == EMPTY) tile_flag = peek(own_tiles + lane * WORDS, of_tile);
-      if (lane < group && group_flag != PREFIX) group_flag = peek(watched_group, of_group);
+      if (lane < group && group_flag == EMPTY) group_flag = peek(watched_group, of_group);
       if (!ballot(tile_flag == EMPTY)) break;
-      pause(KEEL_LOOKBACK_PAUSE);
+      pause(PAUSE);
     }
     T through_tile = warp_scan(of_tile, op, place + 1);
     T within = shuffle(through_tile, place - 1), group_total = shuffle(through_tile, 31);
@@ -73,10 +70,11 @@ template <class T> struct LookBack {
     while (true) {
       nearest = lowest_one(ballot(group_flag == PREFIX));
       if (nearest >= 0 && !ballot(lane < nearest && group_flag == EMPTY)) break;
-      pause(KEEL_LOOKBACK_PAUSE);
-      if (lane < group && group_flag != PREFIX) group_flag = peek(watched_group, of_group);
+      pause(PAUSE);
+      if (nearest < 0 ? lane < group : lane < nearest && group_flag == EMPTY) group_flag = peek(watched_group, of_group);
     }
     T prefix = shuffle(of_group, nearest);
+#pragma unroll 4
     while (nearest--) prefix = op(prefix, shuffle(of_group, nearest));
     if (closes_group) publish(own_group, op(prefix, group_total), PREFIX);
     return place ? op(prefix, within) : prefix;

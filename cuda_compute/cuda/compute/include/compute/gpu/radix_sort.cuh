@@ -128,6 +128,7 @@ KEEL_INLINE void radix_pass(KeysIn keys_in, KeysOut keys_out, ValuesIn values_in
   u32* cursors = shared.cursors[warp_index()];
   i64 base = first + i64(block_index()) * S::TILE;
   if (base >= n) return;
+  S::read_ahead(zip(keys_in, values_in), base, n);
   int count = least<i64>(n - base, S::TILE);
   bool full = count == S::TILE;
   auto digit_of = [&](Key key) { return u32(Ranking::of(key) >> shift) & mask; };

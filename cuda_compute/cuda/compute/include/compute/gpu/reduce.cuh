@@ -1,29 +1,50 @@
-// Reduce, in one launch. Each block reduces one contiguous share of the input. The last block to finish
-// combines the blocks' results in order. Traffic: one read.
+// Reduce, in one launch. Each block reduces one contiguous share of the input and posts its result. The last
+// block, which starts after all the others, collects those and combines them in order. Traffic: one read.
 #pragma once
-#include "compute/gpu/gate.cuh"
+#include "compute/gpu/mailbox.cuh"
 #include "compute/gpu/reduce_range.cuh"
 #include "compute/result.cuh"
 
 namespace keel::gpu {
 
-// `share` is a multiple of the tile. The partial results follow the gate in memory.
-template <class S, bool COMMUTES, class In, class Out, class Op, class Init>
-KEEL_INLINE void reduce(In in, Out out, Op op, Init init, i64 n, i64 share, Gate* gate, u64 key) {
-  using T = typename In::Value;
-  bool leads = thread_index() == 0;
-  i64 begin = block_index() * share;
-  if (n == 0 && block_index() == 0 && leads) store_empty(out, 0, init);
-  if (begin >= n) return;
-  if (n > share && block_index() == 0 && thread_index() == S::THREADS - 1) gate->open(key);
+// Each thread collects OWN results in a row. Thread 0 gets their total.
+template <int THREADS, int OWN, class T, class Op> KEEL_INLINE T collect(Mailbox<T>* boxes, int count, Op op, u64 key) {
+  int first = thread_index() * OWN;
+  T values[OWN] = {};
+  while (true) {
+    bool arrived = true;
+    KEEL_UNROLL
+    for (int k = 0; k < OWN; k++)
+      if (first + k < count) arrived &= boxes[first + k].peek(values[k], key);
+    if (arrived) break;
+    pause(20);
+  }
+  KEEL_UNROLL
+  for (int k = 0; k < OWN; k++) {
+    if (first + k >= count) break;
+    boxes[first + k].spoil();
+    if (k) values[0] = op(values[0], values[k]);
+  }
+  return block_reduce<THREADS>(values[0], op, divide_up(count, OWN));
+}
 
-  T total = reduce_by_block<S, COMMUTES>(in, op, begin, least(begin + share, n));
-  if (n > share) {
-    u32 blocks = n > (block_count() - 1) * share ? block_count() : divide_up(n, share);
-    T* partials = reinterpret_cast<T*>(gate + 1);
-    if (leads) partials[block_index()] = total;
-    if (!sync_block_any(leads && gate->leave(key, blocks))) return;
-    total = Partials<S::THREADS>(blocks).combine(partials, op);
+// `share` is a multiple of the tile, and the grid has at most MOST_BLOCKS.
+template <class S, bool COMMUTES, int MOST_BLOCKS, class In, class Out, class Op, class Init>
+KEEL_INLINE void reduce(In in, Out out, Op op, Init init, i64 n, i64 share, Mailbox<typename In::Value>* boxes, u64 key) {
+  bool leads = thread_index() == 0;
+  int block = block_index();
+  i64 begin = block * share;
+  if (n == 0 && block == 0 && leads) store_empty(out, 0, init);
+  if (begin >= n) return;
+
+  auto total = reduce_by_block<S, COMMUTES>(in, op, begin, least(begin + share, n));
+  if (begin + share < n) {
+    if (leads) boxes[block].post(total, key);
+    return;
+  }
+  if (block > 0) {
+    auto earlier = collect<S::THREADS, (MOST_BLOCKS + S::THREADS - 2) / S::THREADS>(boxes, block, op, key);
+    if (leads) total = op(earlier, total);
   }
   if (leads) store_total(out, 0, init, op, total);
 }

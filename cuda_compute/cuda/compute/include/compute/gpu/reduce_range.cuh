@@ -27,11 +27,13 @@ template <int V, class In, class Op> KEEL_INLINE auto fold_vector(const In& in, 
   return fold_row<V>(in, Rows<In, V, 1>(in, first, 0).rows[0], op);
 }
 
-template <int V, int ROWS, class In, class Op> KEEL_INLINE auto fold_rows(const In& in, i64 first, int stride, Op op) {
-  Rows<In, V, ROWS> rows(in, first, stride);
+template <int V, int ROWS, class In, class Op>
+KEEL_INLINE auto fold_rows(const In& in, i64 first, int stride, Op op, int count = ROWS) {
+  Rows<In, V, ROWS> rows(in, first, stride, count);
   auto total = fold_row<V>(in, rows.rows[0], op);
   KEEL_UNROLL
-  for (int row = 1; row < ROWS; row++) total = op(total, fold_row<V>(in, rows.rows[row], op));
+  for (int row = 1; row < ROWS; row++)
+    if (row < count) total = op(total, fold_row<V>(in, rows.rows[row], op));
   return total;
 }
 
@@ -67,8 +69,9 @@ KEEL_INLINE auto reduce_striped(const In& in, Op op, i64 begin, i64 end, int ran
   KEEL_NO_UNROLL
   for (; i + (S::ROWS - 1) * STRIDE < body.end; i += S::ROWS * STRIDE)
     total.add(fold_rows<S::V, S::ROWS>(in, i, STRIDE, op), op);
-  KEEL_NO_UNROLL
-  for (; i < body.end; i += STRIDE) total.add(fold_vector<S::V>(in, i, op), op);
+  if constexpr (S::ROWS > 1) {
+    if (i < body.end) total.add(fold_rows<S::V, S::ROWS - 1>(in, i, STRIDE, op, u32(body.end - i - 1) / STRIDE + 1), op);
+  }
   int head = body.begin - begin, loose = head + (end - body.end);
   if (rank < loose) total.add(in.load(rank < head ? begin + rank : body.end + rank - head), op);
   count = greatest<int>(loose, least<i64>((body.end - body.begin) / S::V, TEAM));

@@ -16,6 +16,7 @@ KEEL_INLINE void scan(In in, Out out, Op op, Init init, i64 n, u64* status) {
   i64 base = i64(block_index()) * S::TILE, first = base + S::first_item();
   if (n == 0 && block_index() == 0 && thread_index() == 0) report_empty(out, 0);
   if (base >= n) return;
+  S::read_ahead(in, base, n);
   bool full = base + S::TILE <= n;
   int mine = least<i64>(n - first, S::TILE);  // Item (row, j) exists if row * ROW + j is below this.
 
@@ -57,7 +58,7 @@ KEEL_INLINE void scan(In in, Out out, Op op, Init init, i64 n, u64* status) {
     if constexpr (HAS_INIT) {
       if (block_index() == 0) total = op(init.load(0), total);
     }
-    T prefix = LookBack<T>{status}.before(total, op);
+    T prefix = LookBack<T, S::PAUSE>{status}.before(total, op);
     if constexpr (HAS_INIT) {
       if (block_index() == 0) prefix = init.load(0);
     }

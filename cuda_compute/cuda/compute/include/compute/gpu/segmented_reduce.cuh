@@ -1,10 +1,10 @@
-// Segmented reduce, in one launch, balanced for any mix of lengths.
+// Segmented reduce, balanced for any mix of lengths.
 //
 // A block takes a batch of segments. A thread reduces a short one, a warp a medium one and the block a
-// long one. Segments that would hold the block up are cut into parts and posted to a list instead. Helper
-// blocks at the end of the grid wait until every batch has been looked at, and then share out the parts;
-// whichever finishes a segment's last part combines them. How a segment is cut depends only on its
-// length, so the result does not depend on who reduces it. Traffic: one read.
+// long one. Segments that would hold the block up are cut into parts and posted to a list instead. A second
+// kernel, which ends at once if there is no list, shares out the parts; whichever block finishes a segment's
+// last part combines them. How a segment is cut depends only on its length, so the result does not depend
+// on who reduces it. Traffic: one read.
 #pragma once
 #include "compute/gpu/gate.cuh"
 #include "compute/gpu/reduce_range.cuh"
@@ -13,8 +13,8 @@
 
 namespace keel::gpu {
 
-constexpr int SHORT_SEGMENT = 64, MEDIUM_SEGMENT = 1024, PART_ITEMS = 16384, MAX_PARTS = 2048;
-constexpr int BLOCK_BUDGET = 4 * PART_ITEMS;  // The items of long segments that a block keeps for itself.
+constexpr int SHORT_SEGMENT = 64, MEDIUM_SEGMENT = 1024, PART_ITEMS = 32768, MAX_PARTS = 2048;
+constexpr int BLOCK_BUDGET = 2 * PART_ITEMS;  // The items of long segments that a block keeps for itself.
 
 // A long segment's parts: all but the last have the same power-of-two size.
 struct Parts {
@@ -36,7 +36,7 @@ struct PostedPart {
 struct PartList {
   Gate gate;
   u64 posted;
-  u32 batches_seen, taken;
+  u32 taken, unused;
   // The slots follow, and then a partial result for each.
 };
 
@@ -48,36 +48,26 @@ template <class S, bool COMMUTES, class In, class Out, class Op, class Init, cla
   Init init;
   Offsets offsets;
   i64 segments, limit;
-  int batch;
-  u32 batches, capacity;
+  u32 capacity;
   PartList* list;
   u64 key;
 
   KEEL_INLINE PostedPart* slots() const { return reinterpret_cast<PostedPart*>(list + 1); }
-  KEEL_INLINE bool has_helpers() const { return block_count() > batches; }
 
   KEEL_INLINE T reduce_part(const Segment& segment, int part) const {
     return reduce_by_block<S, COMMUTES>(in, op, Parts(segment).begin(part), Parts(segment).begin(part + 1));
   }
 
   KEEL_INLINE bool post(i64 index, int parts) const {
-    list->gate.wait(key), fence();
+    list->gate.open_on_demand(key, [&] { list->posted = list->taken = 0; });
     u64 first = atomic_add(&list->posted, u64(parts));
     bool fits = first + parts <= capacity;
     for (u32 part = 0; part < u32(parts) && first + part < capacity; part++)
       slots()[first + part] = {fits ? index : -1, part, 0};
-    fence();
     return fits;
   }
 
-  KEEL_INLINE void report_seen() const {
-    if (has_helpers() && thread_index() == S::THREADS - 1) {
-      list->gate.wait(key);
-      atomic_add(&list->batches_seen, 1u);
-    }
-  }
-
-  // The whole block reduces one long segment, in the order that the helpers would.
+  // The whole block reduces one long segment, in the order that the second kernel would.
   KEEL_INLINE void reduce_long(i64 index, const Segment& segment) const {
     KEEL_SHARED T handed_over;
     Partials<S::THREADS> partials(Parts(segment).count());
@@ -97,23 +87,23 @@ template <class S, bool COMMUTES, class In, class Out, class Op, class Init, cla
     if (thread_index() == 0) store_total(out, index, init, op, total);
   }
 
-  KEEL_INLINE void reduce_batch() const {
+  KEEL_INLINE void reduce_batch(int batch, bool may_post) const {
     KEEL_SHARED Segment kept[S::THREADS];
     int thread = thread_index();
     i64 first = i64(block_index()) * batch;
     int count = least<i64>(segments - first, batch);
+    S::read_ahead(offsets, first, segments, batch);
     Segment own = thread < count ? Segment::at(offsets, first + thread, limit) : Segment{};
     bool is_short = own.length <= SHORT_SEGMENT, is_long = own.length > MEDIUM_SEGMENT;
 
     kept[thread] = own;
     bool any_longer = sync_block_any(!is_short);
-    if (any_longer && has_helpers() && sync_block_any(own.length > BLOCK_BUDGET / batch)) {
+    if (any_longer && may_post && sync_block_any(least<i64>(own.length, BLOCK_BUDGET + 1) * batch > BLOCK_BUDGET)) {
       u32 all, size = is_long ? least<i64>(own.length, BLOCK_BUDGET + 1) : 0;
       u32 through = block_sum_before<S::THREADS>(size, all) + size;
       if (is_long && through > BLOCK_BUDGET && post(first + thread, Parts(own).count())) kept[thread].length = 0;
       sync_block();
     }
-    report_seen();
 
     if (thread < count && is_short) {
       if (own.length == 0) store_empty(out, first + thread, init);
@@ -132,23 +122,16 @@ template <class S, bool COMMUTES, class In, class Out, class Op, class Init, cla
       if (kept[k].length > MEDIUM_SEGMENT) reduce_long(first + k, kept[k]);
   }
 
-  KEEL_INLINE void help() const {
-    KEEL_SHARED u32 posted, next;
+  KEEL_INLINE void reduce_posted() const {
+    if (!list->gate.is_open(key)) return;
+    KEEL_SHARED u32 next;
     bool leads = thread_index() == 0;
-    u32 helpers = block_count() - batches;
+    u32 posted = least<u64>(list->posted, capacity);
     T* results = reinterpret_cast<T*>(slots() + capacity);
-    if (leads) {
-      list->gate.wait(key), fence();
-      while (atomic_load(&list->batches_seen) < batches) pause(100);
-      fence();
-      posted = least<u64>(atomic_load(&list->posted), capacity);
-      next = block_index() - batches;
-    }
-    sync_block();
-    for (u32 slot = next; slot < posted; slot = next) {
+    for (u32 slot = block_index(); slot < posted; slot = next) {
       i64 index = slots()[slot].segment;
       u32 part = slots()[slot].part;
-      u32 after = leads ? helpers + atomic_add(&list->taken, 1u) : 0;
+      u32 after = leads ? block_count() + atomic_add(&list->taken, 1u) : 0;
       if (index >= 0) {
         Segment segment = Segment::at(offsets, index, limit);
         T value = reduce_part(segment, part);
@@ -168,21 +151,15 @@ template <class S, bool COMMUTES, class In, class Out, class Op, class Init, cla
       if (leads) next = after;
       sync_block();
     }
-    if (leads) list->gate.leave(key, helpers);
+    sync_block();  // Every thread has seen the gate open.
+    if (leads) list->gate.leave(block_count());
   }
 };
 
 template <class S, bool COMMUTES, class In, class Out, class Op, class Init, class Offsets>
-KEEL_INLINE void segmented_reduce(In in, Out out, Op op, Init init, Offsets offsets, i64 segments, i64 limit, int batch,
-                                  u32 batches, u32 capacity, PartList* list, u64 key) {
-  SegmentedReduce<S, COMMUTES, In, Out, Op, Init, Offsets> job = {in,    out,   op,      init,     offsets, segments,
-                                                                  limit, batch, batches, capacity, list,    key};
-  if (block_index() == 0 && thread_index() == S::THREADS - 1 && job.has_helpers()) {
-    list->posted = list->batches_seen = list->taken = 0;
-    list->gate.open(key);
-  }
-  if (block_index() < batches) job.reduce_batch();
-  else job.help();
+KEEL_INLINE auto segmented_reduce(In in, Out out, Op op, Init init, Offsets offsets, i64 segments, i64 limit, u32 capacity,
+                                  PartList* list, u64 key) {
+  return SegmentedReduce<S, COMMUTES, In, Out, Op, Init, Offsets>{in, out, op, init, offsets, segments, limit, capacity, list, key};
 }
 
 }  // namespace keel::gpu

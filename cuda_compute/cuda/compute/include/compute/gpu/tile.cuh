@@ -7,25 +7,34 @@ namespace keel::gpu {
 
 // Each thread takes ROWS vectors of V consecutive items. A row is one vector from each lane of a warp,
 // so every access is coalesced.
-template <int THREADS_, int V_, int ROWS_> struct Shape {
-  static constexpr int THREADS = THREADS_, V = V_, ROWS = ROWS_;
+template <int THREADS_, int V_, int ROWS_, int AHEAD = 0, int PAUSE_ = 0> struct Shape {
+  static constexpr int THREADS = THREADS_, V = V_, ROWS = ROWS_, PAUSE = PAUSE_;
   static constexpr int WARPS = THREADS / 32, ROW = 32 * V, WARP_ITEMS = ROWS * ROW, TILE = WARPS * WARP_ITEMS;
 
   // The calling thread's first item, where each warp takes consecutive rows of the tile.
   static KEEL_INLINE int first_item() { return warp_index() * WARP_ITEMS + lane_index() * V; }
+
+  // A block that waits for other blocks has no loads in flight. So each block asks for the tile AHEAD after
+  // its own, at `base`: memory stays busy, and every block finds its items in the L2 cache.
+  template <class In> static KEEL_INLINE void read_ahead(const In& in, i64 base, i64 n, int tile = TILE) {
+    i64 first = base + i64(AHEAD) * tile;
+    if (AHEAD && thread_index() == THREADS - 1 && first + tile <= n) prefetch(in, first, tile);
+  }
 };
 
-// Starts the loads of ROWS vectors, `stride` items apart.
+// Starts the loads of `count` vectors, `stride` items apart.
 template <class In, int V, int ROWS> struct Rows {
   decltype(fetch<V, true>(declared<In>(), 0)) rows[ROWS];
 
-  KEEL_INLINE Rows(const In& in, i64 first, int stride) {
+  KEEL_INLINE Rows(const In& in, i64 first, int stride, int count = ROWS) {
     if (aligned<V>(in)) {
       KEEL_UNROLL
-      for (int row = 0; row < ROWS; row++) rows[row] = fetch<V, true>(in, first + row * stride);
+      for (int row = 0; row < ROWS; row++)
+        if (row < count) rows[row] = fetch<V, true>(in, first + row * stride);
     } else {
       KEEL_UNROLL
-      for (int row = 0; row < ROWS; row++) rows[row] = fetch<V, false>(in, first + row * stride);
+      for (int row = 0; row < ROWS; row++)
+        if (row < count) rows[row] = fetch<V, false>(in, first + row * stride);
     }
   }
 
