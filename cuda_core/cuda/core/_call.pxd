@@ -8,7 +8,7 @@ cdef enum:
     MAX_ARRAYS = 64
     MAX_PRODUCERS = 8
     NO_DEVICE = -2
-    NARROW_LIMIT = (1 << 30) - 1024  # A call is wide if an array's extent or byte stride is greater.
+    NARROW_LIMIT = (1 << 30) - 16384  # See `Call.is_wide`. Rounded up to whole clusters, it stays below 2**30.
 
 
 cdef struct Span:

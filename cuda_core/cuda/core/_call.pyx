@@ -74,7 +74,11 @@ cdef class Rules:
 @cython.final
 @cython.no_gc
 cdef class Call:
-    """Made by a `Packer`. Work is queued inside `with call.start(...)`. One thread uses a call, once."""
+    """Made by a `Packer`. Work is queued inside `with call.start(...)`. One thread uses a call, once.
+
+    Unless `is_wide`, extents and byte strides fit in 30 bits, and each array spans fewer than 2**31 units: bytes,
+    or for aligned items the greatest power of two, up to 8, that divides their size.
+    """
 
     @property
     def device_id(self):

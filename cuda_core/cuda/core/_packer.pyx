@@ -196,6 +196,7 @@ cdef class Packer:
         for axis in range(info.ndim):
             words[1 + axis], words[1 + info.ndim + axis] = info.shape[axis], info.strides[axis]
             call.is_wide |= max(info.shape[axis], info.strides[axis], -info.strides[axis]) > NARROW_LIMIT
+        call.is_wide |= span.high - span.low >= unit_of(info.itemsize, odd_bits) << 31
         key.append(<int>(ARRAY | span.contiguous << 4 | info.readonly << 5 | (odd_bits & -odd_bits) << 6 | info.ndim << 10))
         key.append(dtype)
         return True
@@ -211,3 +212,9 @@ cdef int add_producer(Call call, CUstream stream) except -1:
     call.producers[call.producer_count] = stream
     call.producer_count += 1
     return 0
+
+
+cdef inline uint64_t unit_of(uint64_t itemsize, uint64_t odd_bits) noexcept:
+    """The greatest power of two, up to 8, that divides an item's size, if all items lie at its multiples."""
+    cdef uint64_t unit = (itemsize | 8) & -(itemsize | 8)
+    return unit if odd_bits % unit == 0 else 1

@@ -53,6 +53,8 @@ def fold(function: Any, *values: ir.Expr) -> ir.Expr | None:
     known = [value.type.value for value in values if isinstance(value.type, Static)]
     if len(known) < len(values):
         return None
+    if any(isinstance(value, int) and value.bit_length() > 4096 for value in known):
+        raise Rejected("this integer is far too large for 64 bits")
     if function in (operator.pow, operator.lshift) and isinstance(known[0], int) and abs(known[1]) > 2048:
         return None  # Python would build a huge integer; the 64-bit operation decides instead.
     try:
@@ -91,6 +93,10 @@ def _needs_32_unsigned_bits(value: ir.Expr) -> bool:
 def binary(function: Any, left: ir.Expr, right: ir.Expr) -> ir.Expr:
     if function is operator.add and type(left.type) is Tuple and type(right.type) is Tuple:
         return make_tuple(items(left) + items(right))
+    if all(type(getattr(x.type, "value", None)) is int for x in (left, right)) and (
+        whole := fold(function, left, right)
+    ):
+        return whole  # A literal may pass 64 bits on the way, as in 2**64 - 1.
     kinds, for_floats, for_others = BINARY[function]
     a, b = number(left, kinds), number(right, kinds)
     if folded := fold(function, left, right):

@@ -155,6 +155,8 @@ class Function(NamedTuple):
 
 # The hidden first parameter of every function of a kernel.
 LAUNCH = Var(Native("const keel::Launch&"), "launch")
+# Marks an index, with the array's type and the axis for a template. Narrowing replaces it.
+INDEX = "keel::index"
 STRING = Native("const char*")
 
 

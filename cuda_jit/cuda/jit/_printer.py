@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from cuda.jit import _ir as ir
 from cuda.jit._types import Array, Bytes, Member, Native, Record, Scalar, Static, Storage, Tuple, Type, View
 
-_SYMBOLS = "+-*/&|^~!<=>"
+_SYMBOLS = "+-*/%&|^~!<=>"
 
 
 class Printer:
@@ -205,11 +205,16 @@ class Printer:
     def _for_header(self, loop: ir.For) -> str:
         name = loop.counter.name
         start, stop, step = map(self.expression, (loop.start, loop.stop, loop.step))
-        if isinstance(loop.step, ir.Const):
-            test = f"{name} {'<' if loop.step.value > 0 else '>'} {stop}"
+        known = loop.step.value if isinstance(loop.step, ir.Const) else None
+        if known:
+            test = f"{name} {'<' if known > 0 else '>'} {stop}"
         else:
             test = f"{step} > 0 ? {name} < {stop} : {step} < 0 && {name} > {stop}"
-        return f"keel::i64 {name} = {start}; {test}; {name} += {step}"
+        if known in (1, -1) or loop.counter.type.size < 8:
+            advance = f"{name} += {step}"
+        else:
+            advance = f"{name} = keel::py::advance({name}, {stop}, {step})"
+        return f"{self.type(loop.counter.type)} {name} = {start}; {test}; {advance}"
 
 
 def _members(record: Record) -> list[int]:

@@ -340,7 +340,7 @@ def of_number(value: object) -> Scalar | None:
         return BOOL
     if isinstance(value, int):
         if not -(2**63) <= value < 2**64:
-            raise Rejected(f"the integer {value} does not fit in 64 bits")
+            raise Rejected(f"an integer of {value.bit_length()} bits does not fit in 64 bits")
         return INT if value < 2**63 else UINT64
     return FLOAT if isinstance(value, float) else COMPLEX if isinstance(value, complex) else None
 

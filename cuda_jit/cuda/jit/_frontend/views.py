@@ -87,10 +87,18 @@ def position(value: ir.Expr) -> ir.Expr:
     return convert(value, INT64)
 
 
-def _place(builder: Builder, parts: list[ir.Expr]) -> Place:
+def _place(builder: Builder, array: View, parts: list[ir.Expr]) -> Place:
+    """Above its low 20 bits a site says where a report's shape comes from: see Fault in launch.cuh."""
     taken = tuple(not isinstance(part.type, Slice) for part in parts)
-    indices = tuple(position(part) for part, is_index in zip(parts, taken, strict=True) if is_index)
-    return Place(indices, builder.site(functools.partial(faults.bad_index, taken)))
+    indices = (
+        ir.Apply(INT64, ir.INDEX, (position(part),), (array, axis))
+        for axis, part in enumerate(parts)
+        if taken[axis]
+    )
+    site = builder.site(functools.partial(faults.bad_index, taken, array.extents))
+    source = 1 if array.extents else 0 if array.argument is None else 2 + array.argument
+    builder.kernel.most_axes = max(builder.kernel.most_axes, array.ndim)
+    return Place(tuple(indices), site | source << 20)
 
 
 def item_place(builder: Builder, array: ir.Expr, index: ir.Expr, *, writing: bool) -> Place:
@@ -98,7 +106,7 @@ def item_place(builder: Builder, array: ir.Expr, index: ir.Expr, *, writing: boo
     type_ = view_type(array)
     if writing and type_.access == "read":
         raise Rejected("this array is read-only; annotate the kernel's parameter with Disjoint or Mutable")
-    place = _place(builder, _per_axis(builder, type_, index))
+    place = _place(builder, type_, _per_axis(builder, type_, index))
     if len(place.indices) < type_.ndim:
         raise Rejected(f"one item of a {type_!r} needs {type_.ndim} integer indices; write a slice in a loop")
     return place
@@ -115,7 +123,7 @@ def _store(builder: Builder, array: ir.Expr, index: ir.Expr, value: ir.Expr) -> 
 def _subscript(builder: Builder, array: ir.Expr, index: ir.Expr) -> ir.Expr:
     type_ = view_type(array)
     parts = _per_axis(builder, type_, index)
-    indices, site = _place(builder, parts)
+    indices, site = _place(builder, type_, parts)
     kept = [axis for axis, part in enumerate(parts) if isinstance(part.type, Slice)]
     if not kept:
         return builder.keep(ir.Load(type_.item, array, indices, site))

@@ -68,6 +68,7 @@ class Context:
         self.cooperative = self.maps_cluster = self.stores_in_bulk = self.has_ptx = False
         self.has_dynamic_shared = False
         self.shared_bytes = 0
+        self.most_axes = 1  # Of the arrays that it indexes.
         self.tensor_maps: list[tuple[int, tuple[int, ...]]] = []  # An array of the call, and a box.
         self.foreign_source: list[str] = []
         self.links: list[bytes] = []

@@ -10,6 +10,7 @@ from cuda.jit._errors import Location
 Fault = tuple[type[Exception], str]
 Describe = Callable[[Sequence[int]], Fault]  # From the details that the kernel wrote.
 
+_SITE_MASK = 2**20 - 1
 _ACCESSES = {1: "read", 2: "wrote", 3: "atomically updated"}
 
 
@@ -33,11 +34,11 @@ class Sites:
                 f"and thread {thread} {_ACCESSES[kind]} it, with no barrier between them"
             )
             return error(self._located(reason, sites))
-        exception, reason = self._sites[site][1](details)
+        exception, reason = self._sites[site & _SITE_MASK][1](details)
         return exception(self._located(reason, (site,)))
 
     def _located(self, reason: str, sites: Sequence[int]) -> str:
-        shown = (location.show() for site in sites if (location := self._sites[site][0]))
+        shown = (location.show() for site in sites if (location := self._sites[site & _SITE_MASK][0]))
         return "\n".join([f"{reason}, in kernel {self._kernel}", *shown])
 
 
@@ -46,11 +47,10 @@ def plain(exception: type[Exception], template: str) -> Describe:
     return lambda details: (exception, template.format(*details))
 
 
-def bad_index(taken: Sequence[bool], details: Sequence[int]) -> Fault:
-    """The details are an index for each axis that is taken, and then the shape, as far as they fit."""
-    values = iter(details)
-    index = [str(next(values, "?")) if is_index else ":" for is_index in taken]
-    shape = tuple(extent for _, extent in zip(taken, values, strict=False))
+def bad_index(taken: Sequence[bool], extents: tuple[int, ...] | None, details: Sequence[int]) -> Fault:
+    """The details are an index and an extent for each axis, as far as they fit."""
+    index = [str(value) if is_index else ":" for is_index, value in zip(taken, details[::2], strict=False)]
+    shape = extents or tuple(details[1::2][: len(taken)])
     shown = index[0] if len(index) == 1 else f"({', '.join(index)})"
     return IndexError, f"index {shown} is out of bounds for shape {shape}"
 

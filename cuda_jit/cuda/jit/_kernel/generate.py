@@ -18,11 +18,13 @@ from cuda.jit._frontend.builder import Builder, identifier, usable
 from cuda.jit._frontend.calls import Program, annotation_class, parameter_names
 from cuda.jit._kernel import groups
 from cuda.jit._kernel.context import Context, Extents, Options
+from cuda.jit._kernel.narrowing import Narrower
 from cuda.jit._printer import Printer
 from cuda.jit._target import Target
 from cuda.jit._types import NONE, Closure, View
 
 _LAUNCH_WORDS = 3
+_FAULT_AXES = 14  # What fits in a record.
 _HOST_KEYWORDS = "#include <math.h>\n#define __device__\n#define __host__\n#define __forceinline__ inline"
 
 
@@ -73,7 +75,10 @@ def generate(call: Call, target: Target, options: Options, block: Extents | None
 
     def view_of(array: ArrayArgument) -> View:
         item, access = types.from_dtype(array.dtype), arrays[array.number].access
-        aligned, frozen = array.alignment >= item.alignment, access == "read" and not has_writers
+        aligned, frozen = (
+            array.alignment >= min(item.size & -item.size, 8),
+            access == "read" and not has_writers,
+        )
         return View(item, array.ndim, access, "global", aligned=aligned, frozen=frozen, argument=array.number)
 
     values = {name: unpack(argument, view_of) for name, argument in zip(names, arguments, strict=True)}
@@ -144,7 +149,7 @@ def _check_rank(name: str, context: Context) -> None:
 
 def _print(generated: Generated, builder: Builder, wide: bool) -> str:
     context, printer = generated.context, Printer(kernel=True)
-    numbers = {"SHARED_BYTES": generated.shared_bytes}
+    numbers = {"SHARED_BYTES": generated.shared_bytes, "FAULT_AXES": min(context.most_axes, _FAULT_AXES)}
     for what, shape in (("BLOCK", context.block), ("CLUSTER", context.cluster)):
         numbers |= {f"{what}_{axis}": extent for axis, extent in zip("XYZ", shape, strict=True)}
     flags = {"CHECKED": context.options.checked, "WIDE": wide}
@@ -159,12 +164,20 @@ def _print(generated: Generated, builder: Builder, wide: bool) -> str:
         *(f"constexpr bool {name} = {str(value).lower()};" for name, value in flags.items()),
         "}",
     ]
-    functions = [printer.function(function) for function in builder.program.functions]
+    narrower = Narrower(context, wide)
+    body = narrower.block(builder.block)
+    functions = [printer.function(function) for function in narrower.functions]
+    shapes = (
+        f"  keel::note_shape(launch, words, {passed.array.number}, {passed.array.word}, {passed.array.ndim});"
+        for passed in generated.arrays
+    )
     words = generated.words + _LAUNCH_WORDS
     entry = [
         '#line 1 "entry.cu"',
         f"KEEL_INLINE void keel_run(const keel::Launch& launch, const keel::Words<{words}>& words) {{",
-        *printer.body(builder.variables, builder.block),
+        *printer.body(builder.variables, body),
+        *shapes,
+        "  keel::report_bad_index(launch);",
         "}",
         f"KEEL_ENTRY({generated.symbol}, keel_run, {words})",
     ]

@@ -117,6 +117,12 @@ template <class T> KEEL_INLINE bool is_nan(T x) { return x != x; }
 template <class T> KEEL_INLINE bool is_finite(T x) { return x - x == 0; }
 template <class T> KEEL_INLINE bool is_infinite(T x) { return x == x && !is_finite(x); }
 
+// The next counter of a loop over range(). One that would pass the end of int64 becomes `stop`.
+KEEL_INLINE i64 advance(i64 counter, i64 stop, i64 step) {
+  i64 next = add(counter, step);
+  return (next < counter) == (step < 0) ? next : stop;
+}
+
 // The length of range(start, stop, step); empty for a step of 0.
 KEEL_INLINE i64 range_length(i64 start, i64 stop, i64 step) {
   if (step > 0 && start < stop) return (u64(stop) - u64(start) - 1) / u64(step) + 1;

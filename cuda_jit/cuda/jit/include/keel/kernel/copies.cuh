@@ -135,7 +135,7 @@ void start_tile(const Launch& launch, int site, int, const View<T, RANK, true>& 
     for (i64 axis = RANK - 1, rest = item; axis >= 0; rest /= tile.shape[axis--]) {
       i64 position = origin[axis] + rest % tile.shape[axis];
       inside &= u64(position) < u64(array.shape[axis]);
-      far += position * array.strides[axis];
+      far += position * array.strides[axis] * array.UNIT;
     }
     if (LOADS) move(launch, site, near, inside ? far : reinterpret_cast<const char*>(&zero), sizeof(T));
     else if (inside) move(launch, site, far, near, sizeof(T));
@@ -167,7 +167,7 @@ template <class T> KEEL_INLINE void start(const Launch& launch, int site, const 
     return;
   }
   for (int k = 0; k < int(to.shape[0]); k++) {
-    char *target = to.data + k * to.strides[0], *source = from.data + k * from.strides[0];
+    char *target = to.at(k * to.strides[0]), *source = from.at(k * from.strides[0]);
     if constexpr (!KEEL_GPU || (sizeof(T) >= 4 && sizeof(T) == alignof(T))) start_piece<sizeof(T)>(launch, site, target, source);
     else write<T, true>(target, read<T, true>(source));
   }

@@ -23,15 +23,26 @@ KEEL_INLINE constexpr u32 cluster_extent(int axis) {
 constexpr int BLOCK_THREADS = config::BLOCK_X * config::BLOCK_Y * config::BLOCK_Z;
 constexpr int CLUSTER_BLOCKS = config::CLUSTER_X * config::CLUSTER_Y * config::CLUSTER_Z;
 
-// Unless config::WIDE, every extent, byte stride and thread index is below this. Arithmetic stays 64-bit in
-// meaning, but the compiler can then do most of it in 32 bits.
-constexpr u32 NARROW = 1u << 30;
+// Unless config::WIDE, every extent and thread index is at most 2^30, and every item's offset fits in 32 bits.
+using Position = Choose<config::WIDE, i64, i32>;
+
+// A thread's first bad index. It stays in registers until the thread ends, so that a check needs no branch and
+// loads can overlap. Parts that no subscript of the kernel writes are compiled away.
+struct Fault {
+  static constexpr int SITE_BITS = 20;
+  enum { OWN_SHAPE, CONSTANT_SHAPE, FIRST_ARGUMENT };  // Above those bits, a site says where the shape is.
+
+  int site;                                               // Plus one, so that 0 is none.
+  i32 low[config::FAULT_AXES], high[config::FAULT_AXES];  // An index is low + high * 2^32.
+  Position shape[config::FAULT_AXES];
+};
 
 // See cuda.core.dispatch.LaunchPlan for the three words and for the record.
 struct Launch {
   u64* record;
   u32 plan, dynamic_bytes;
   u64* grid_arrivals;
+  mutable Fault fault;
 #if KEEL_GPU
   const char* tensor_maps;
 #else
@@ -86,21 +97,44 @@ inline void publish(u64* word, u64 value) { __atomic_store_n(word, value, __ATOM
 
 #endif
 
-template <class... Detail> KEEL_COLD void write_fault(u64* record, u32 plan, int site, Detail... detail) {
+template <int COUNT> KEEL_INLINE void write_record(u64* record, u32 plan, int site, const i64 (&details)[COUNT]) {
   if (!claim(record)) return;
-  i64 details[] = {plan, site, i64(detail)...};
+  record[2] = plan, record[3] = i64(site);
   KEEL_UNROLL
-  for (int k = 0; k < least<int>(sizeof(details) / 8, 30); k++) record[2 + k] = details[k];
+  for (int k = 0; k < least(COUNT, 28); k++) record[4 + k] = details[k];
   u64* flag = record - record[1];
   publish(record, 2);
   if (KEEL_GPU) publish(flag, 1);
 }
 
-// Reports the first fault of a launch. The thread goes on, so that it still reaches its barriers.
+template <class... Detail> KEEL_COLD void write_fault(u64* record, u32 plan, int site, Detail... detail) {
+  i64 details[] = {i64(detail)..., 0};
+  write_record(record, plan, site, details);
+}
+
+// Only a launch's first fault is kept. The thread goes on, so that it still reaches its barriers.
 template <class... Detail> KEEL_INLINE bool require(const Launch& launch, int site, bool holds, Detail... detail) {
   if (!config::CHECKED || KEEL_LIKELY(holds)) return true;
-  write_fault(launch.record, launch.plan, site, detail...);
+  if (!launch.fault.site) write_fault(launch.record, launch.plan, site, detail...);
   return false;
+}
+
+// These two come last in every thread. The shape of an argument is fetched only now.
+template <int COUNT> KEEL_INLINE void note_shape(const Launch& launch, const Words<COUNT>& words, int array, int word, int rank) {
+  if (launch.fault.site >> Fault::SITE_BITS != Fault::FIRST_ARGUMENT + array) return;
+  KEEL_UNROLL
+  for (int axis = 0; axis < config::FAULT_AXES; axis++)
+    if (axis < rank) launch.fault.shape[axis] = i64(words[word + 1 + axis]);
+}
+
+KEEL_INLINE void report_bad_index(const Launch& launch) {
+  const Fault& fault = launch.fault;
+  if (KEEL_LIKELY(!fault.site)) return;
+  i64 details[2 * config::FAULT_AXES];
+  KEEL_UNROLL
+  for (int axis = 0; axis < config::FAULT_AXES; axis++)
+    details[2 * axis] = fault.low[axis] + (u64(fault.high[axis]) << 32), details[2 * axis + 1] = fault.shape[axis];
+  write_record(launch.record, launch.plan, fault.site - 1, details);
 }
 
 template <int AXIS> KEEL_INLINE i64 thread_position(const Launch& launch) {
@@ -109,22 +143,14 @@ template <int AXIS> KEEL_INLINE i64 thread_position(const Launch& launch) {
   return position;
 }
 
-template <int AXIS> KEEL_INLINE i64 block_position(const Launch& launch) {
-  u32 position = raw_block<AXIS>(launch);
-  KEEL_ASSUME(config::WIDE || position < NARROW / block_extent(AXIS));
-  return position;
-}
-
+template <int AXIS> KEEL_INLINE i64 block_position(const Launch& launch) { return raw_block<AXIS>(launch); }
 template <int AXIS> KEEL_INLINE i64 grid_extent(const Launch& launch) { return raw_grid<AXIS>(launch); }
 
 // A grid that follows from a 2-D array may have more rows of blocks than y allows, and FOLDED goes on along z.
 template <int AXIS, bool FOLDED> KEEL_INLINE i64 global_position(const Launch& launch) {
-  using Position = Choose<config::WIDE, u64, u32>;
   Position block = raw_block<AXIS>(launch);
-  if (FOLDED) block += Position(raw_block<2>(launch)) * raw_grid<1>(launch);
-  Position position = block * block_extent(AXIS) + Position(thread_position<AXIS>(launch));
-  KEEL_ASSUME(position < (config::WIDE ? 1ull << 62 : FOLDED ? 2 * NARROW : NARROW));
-  return position;
+  if (FOLDED) block += Position(raw_block<2>(launch)) * Position(raw_grid<1>(launch));
+  return block * Position(block_extent(AXIS)) + Position(thread_position<AXIS>(launch));
 }
 
 }  // namespace keel

@@ -11,66 +11,106 @@
 
 namespace keel {
 
-// Enough for an index that is in bounds, or for an extent.
-using Position = Choose<config::WIDE, i64, i32>;
-
 template <class T, int RANK, bool ALIGNED> struct View {
+  static constexpr int UNIT = ALIGNED ? (sizeof(T) | 8) & -(sizeof(T) | 8) : 1;  // The bytes that strides count.
+  static constexpr int ITEM = sizeof(T) / UNIT;
+
   char* data;
-  i64 shape[RANK ? RANK : 1];
-  i64 strides[RANK ? RANK : 1];  // In bytes.
+  Position shape[RANK ? RANK : 1], strides[RANK ? RANK : 1];
   bool broken;  // It came from a bad index. Its shape stays, so that loops over it stay in step.
 
   template <bool CONTIGUOUS, int COUNT> static KEEL_INLINE View from(const Words<COUNT>& words, int first) {
     View view = {words[first]};
     KEEL_UNROLL
     for (int axis = 0; axis < RANK; axis++) {
-      Choose<config::WIDE, u64, u32> extent = words[first + 1 + axis];
-      KEEL_ASSUME(extent < (config::WIDE ? 1ull << 63 : NARROW));
-      i64 stride = words[first + 1 + RANK + axis];
-      view.shape[axis] = extent;
-      view.strides[axis] = CONTIGUOUS && axis == RANK - 1 ? sizeof(T) : Position(stride);
+      view.shape[axis] = words[first + 1 + axis];
+      Position bytes = words[first + 1 + RANK + axis];
+      view.strides[axis] = CONTIGUOUS && axis == RANK - 1 ? ITEM : bytes >> (UNIT / 2 - UNIT / 8);
     }
     return view;
   }
 
   template <class... Extent> static KEEL_INLINE View dense(void* data, Extent... extent) {
-    View view = {static_cast<char*>(data), {i64(extent)...}};
-    i64 stride = sizeof(T);
+    View view = {static_cast<char*>(data), {Position(extent)...}};
+    Position stride = ITEM;
     KEEL_UNROLL
     for (int axis = RANK - 1; axis >= 0; stride *= view.shape[axis--]) view.strides[axis] = stride;
     return view;
   }
+
+  KEEL_INLINE char* at(Position offset) const { return data + i64(offset) * UNIT; }
 };
 
-template <class... Index> struct Indices {
-  // The shape is passed item by item, so that no array has to be in memory for the rare call.
-  template <int AXES, class V, class... Extent>
-  static KEEL_INLINE void report(const Launch& launch, int site, const V& view, Index... index, Extent... extent) {
-    if constexpr (sizeof...(Extent) == AXES) write_fault(launch.record, launch.plan, site, index..., extent...);
-    else report<AXES>(launch, site, view, index..., extent..., Position(view.shape[sizeof...(Extent)]));
+struct Inside { Position position; };
+KEEL_INLINE Inside inside(i64 position) { return {Position(position)}; }
+
+// An index as the compiler has typed it: Inside if it is known to be in bounds, else 32 bits if it is small, and
+// unsigned if it cannot be negative.
+struct Index {
+  Position position;  // With a negative index counted from the end.
+  bool inside;
+  i32 low, high;  // As in Fault.
+
+  static KEEL_INLINE Index of(Inside given, Position) {
+    return {given.position, true, i32(given.position), i32((given.position - Position(i32(given.position))) >> 31 >> 1)};
+  }
+
+  template <class Given> static KEEL_INLINE Index of(Given given, Position extent) {
+    using Signed = Choose<sizeof(Given) == 4, i32, i64>;
+    using Common = Choose<sizeof(Given) == 4, Position, i64>;
+    using Bits = Unsigned<sizeof(Common)>;
+    Common position = Signed(given);
+    i32 low = i32(given), high = sizeof(Given) == 4 ? 0 : i32((u64(given) - u64(i64(low))) >> 32);
+    if constexpr (!is_signed<Given>) return {Position(position), position < extent, low, high};
+    position += position < 0 ? extent : 0;
+    return {Position(position), Bits(position) < Bits(Unsigned<sizeof(Position)>(extent)), low, high};
   }
 };
+
+constexpr KEEL_INLINE int nth_axis(u32 axes, int n) {
+  int axis = 0;
+  for (; !(axes >> axis & 1) || n--; axis++) {}
+  return axis;
+}
+
+template <u32 AXES, int N = 0, class V> KEEL_INLINE void resolve(Index*, const V&) {}
+template <u32 AXES, int N = 0, class V, class First, class... Rest>
+KEEL_INLINE void resolve(Index* indices, const V& view, First first, Rest... rest) {
+  constexpr int AXIS = nth_axis(AXES, N);
+  indices[AXIS] = Index::of(first, view.shape[AXIS]);
+  resolve<AXES, N + 1>(indices, view, rest...);
+}
 
 // Finds the place of one index for each axis in the mask AXES. Returns false if there is no such place.
-template <u32 AXES, class T, int RANK, bool ALIGNED, class... Index>
+template <u32 AXES, class T, int RANK, bool ALIGNED, class... Given>
 KEEL_INLINE bool locate(const Launch& launch, int site, const View<T, RANK, ALIGNED>& view, char*& address,
-                        Index... index) {
-  using Bits = Unsigned<sizeof(Position)>;
-  i64 indices[] = {index..., 0};
+                        Given... given) {
+  Index indices[RANK ? RANK : 1] = {};
+  resolve<AXES>(indices, view, given...);
   bool inside = true;
+  Position offset = 0;
   address = view.data;
   KEEL_UNROLL
-  for (int axis = 0, next = 0; axis < RANK; axis++) {
+  for (int axis = RANK - 1; axis >= 0; axis--) {
     if (!(AXES >> axis & 1)) continue;
-    i64 given = indices[next++];
-    Bits extent = view.shape[axis], position = Position(given) < 0 ? Bits(given) + extent : Bits(given);
-    inside &= (given == Position(given)) & (position < extent);
-    address += Position(position) * view.strides[axis];
+    inside &= indices[axis].inside;
+    // Axis by axis, constant strides end up in an instruction's immediate offset.
+    if (site >> Fault::SITE_BITS == Fault::CONSTANT_SHAPE) address += i64(indices[axis].position) * (view.strides[axis] * view.UNIT);
+    else offset += indices[axis].position * view.strides[axis];
   }
+  address += i64(offset) * view.UNIT;
   if (!config::CHECKED) return true;
-  if (KEEL_LIKELY(inside)) return !view.broken;
-  Indices<Index...>::template report<RANK>(launch, site, view, index...);
-  return false;
+
+  Fault& fault = launch.fault;
+  bool is_first = !inside & !fault.site;
+  fault.site = is_first ? site + 1 : fault.site;
+  KEEL_UNROLL
+  for (int axis = 0; axis < least<int>(RANK, config::FAULT_AXES); axis++) {
+    fault.low[axis] = is_first ? indices[axis].low : fault.low[axis];
+    if (((sizeof(Given) == 8) || ...)) fault.high[axis] = is_first ? indices[axis].high : fault.high[axis];
+    if (site >> Fault::SITE_BITS == Fault::OWN_SHAPE) fault.shape[axis] = is_first ? view.shape[axis] : fault.shape[axis];
+  }
+  return inside & !view.broken;
 }
 
 // Through the read-only cache, for memory that nothing writes while the kernel runs.
@@ -81,8 +121,8 @@ template <class T> KEEL_INLINE T read_frozen(const char* address) {
   return read<T, true>(address);
 }
 
-template <bool FROZEN, class T, int RANK, bool ALIGNED, class... Index>
-KEEL_INLINE T load(const Launch& launch, int site, const View<T, RANK, ALIGNED>& view, Index... index) {
+template <bool FROZEN, class T, int RANK, bool ALIGNED, class... Given>
+KEEL_INLINE T load(const Launch& launch, int site, const View<T, RANK, ALIGNED>& view, Given... index) {
   char* address;
   if (!locate<~0u>(launch, site, view, address, index...)) return T{};
   KEEL_ACCESS(launch, site, READ, address, sizeof(T));
@@ -90,8 +130,8 @@ KEEL_INLINE T load(const Launch& launch, int site, const View<T, RANK, ALIGNED>&
   else return read<T, ALIGNED>(address);
 }
 
-template <class T, int RANK, bool ALIGNED, class... Index>
-KEEL_INLINE void store(const Launch& launch, int site, const View<T, RANK, ALIGNED>& view, const T& value, Index... index) {
+template <class T, int RANK, bool ALIGNED, class... Given>
+KEEL_INLINE void store(const Launch& launch, int site, const View<T, RANK, ALIGNED>& view, const T& value, Given... index) {
   char* address;
   if (!locate<~0u>(launch, site, view, address, index...)) return;
   KEEL_ACCESS(launch, site, WRITE, address, sizeof(T));
@@ -99,9 +139,9 @@ KEEL_INLINE void store(const Launch& launch, int site, const View<T, RANK, ALIGN
 }
 
 // What remains once the axes in the mask are indexed.
-template <u32 AXES, class T, int RANK, bool ALIGNED, class... Index>
-KEEL_INLINE auto take(const Launch& launch, int site, const View<T, RANK, ALIGNED>& view, Index... index) {
-  View<T, RANK - sizeof...(Index), ALIGNED> rest = {};
+template <u32 AXES, class T, int RANK, bool ALIGNED, class... Given>
+KEEL_INLINE auto take(const Launch& launch, int site, const View<T, RANK, ALIGNED>& view, Given... index) {
+  View<T, RANK - sizeof...(Given), ALIGNED> rest = {};
   rest.broken = !locate<AXES>(launch, site, view, rest.data, index...);
   KEEL_UNROLL
   for (int axis = 0, next = 0; axis < RANK; axis++)
@@ -120,9 +160,9 @@ KEEL_INLINE V slice(const Launch& launch, int site, V view, Start start, Stop st
   i64 extent = view.shape[AXIS], first = step < 0 ? -1 : 0;
   i64 from = slice_bound(start, extent, first, step < 0 ? extent - 1 : 0);
   i64 to = slice_bound(stop, extent, first, step < 0 ? -1 : extent);
-  view.data += from * view.strides[AXIS];
   view.shape[AXIS] = py::range_length(from, to, step);
-  view.strides[AXIS] = py::multiply(view.strides[AXIS], step);
+  view.data = view.at(Position(py::multiply<i64>(from, view.strides[AXIS])));
+  view.strides[AXIS] = Position(py::multiply<i64>(view.strides[AXIS], step));  // It wraps only where it is unused.
   return view;
 }
 
@@ -136,7 +176,7 @@ template <class T, int RANK, bool ALIGNED> KEEL_INLINE auto transposed(const Vie
 
 template <class T, int RANK, bool ALIGNED> KEEL_INLINE bool is_dense(const View<T, RANK, ALIGNED>& view) {
   bool dense = true;
-  i64 stride = sizeof(T);
+  i64 stride = view.ITEM;
   KEEL_UNROLL
   for (int axis = RANK - 1; axis >= 0; stride *= view.shape[axis--])
     dense &= view.shape[axis] <= 1 || view.strides[axis] == stride;
