@@ -92,6 +92,20 @@ def calls() -> Iterator[Result]:
     )
 
 
+def kernels() -> Iterator[Result]:
+    cost = output_of("keel", "jit_calls.py")
+    for grid in ("inferred", "given"):
+        name = f"@kernel call, 3 PyTorch tensors, grid {grid}"
+        yield Result(name, cost[grid], cost["c_launch"], "C", "us", 1.6, 1.2, True)
+    for name, times in output_of("keel", "jit_simt.py").items():
+        for mode, must in (("unchecked", 0.95), ("checked", 0.85)):
+            yield Result(f"SIMT {name}, {mode}", times[mode], times["c++"], "C++", "ms", must, 1.0)
+    with tempfile.TemporaryDirectory() as empty:
+        caches = dict.fromkeys(("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME"), empty)
+        ours, theirs = (output_of(side, "jit_first.py", side, **caches) for side in ("keel", "numba"))
+    yield Result("first @kernel call, cold", ours, theirs, "Numba", "s", 5)
+
+
 def imports() -> Iterator[Result]:
     """Keel imports names on first use, so each statement uses the names that most programs start with."""
     statements = {
@@ -181,7 +195,7 @@ def card() -> str | None:
 
 
 def main() -> None:
-    groups = {"calls": calls, "imports": imports, "first": first, "host": host}
+    groups = {"calls": calls, "kernels": kernels, "imports": imports, "first": first, "host": host}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "groups", nargs="*", help=f"any of {', '.join(groups)} and throughput; by default all"

@@ -163,7 +163,7 @@ def test_checks_that_a_condition_has_made_are_left_out():
         i, j = thread.index(2)
         if 0 < i < len(out) - 1 and j < out.shape[1]:
             for k in range(out.shape[1]):
-                out[i, j] += out[i - 1, k] + out[i + 1, min(j + 1, out.shape[1] - 1)]
+                out[i, j] += out[i - 1, k] + out[i + 1, j]
 
     assert "globaltimer" not in blur.compile(np.zeros((2, 2)), arch=90, block=(32, 8)).ptx
 
