@@ -58,3 +58,15 @@ def test_the_first_launch_needs_neither_bindings_nor_dataclasses(device, cubin, 
         tmp_path / "kernels.cubin",
     )
     assert not [name for name in loaded.split() if name.startswith(("cuda.bindings", "dataclasses"))]
+
+
+def test_bindings_with_no_nvml_are_named():
+    printed = run_python("""
+        import sys
+        sys.modules["cuda.bindings.nvml"] = None
+        try:
+            from cuda.core import system
+        except ImportError as error:
+            print(error)
+    """)
+    assert printed.endswith("which these bindings lack: install Keel's cuda-bindings")

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from cuda.bindings import driver
 from cuda.core import system
 from cuda.core._driver import driver_version
 from cuda.core.system import typing as types
@@ -47,9 +48,12 @@ def properties(part, skipped=()):
 @pytest.mark.parametrize("kind", [kind for kind in STRING_ENUMS if kind.__members__])
 def test_each_member_has_its_own_number(kind):
     for member in kind:
-        assert (
-            member_of(kind, number_of(kind, member.value)) is member or member.name == "PROP"
-        )  # PCI's alias
+        try:
+            number = number_of(kind, member.value)
+        except RuntimeError as error:
+            assert driver.CUDA_VERSION < 13050 and f"{member.name} needs a newer" in str(error)
+        else:
+            assert member_of(kind, number) is member or member.name == "PROP"  # PCI's alias
     with pytest.raises(ValueError, match=f"{kind.__name__} is 'other'"):
         number_of(kind, "other")
 

@@ -34,16 +34,19 @@ def started() -> Any:
 
 @functools.cache
 def _numbers(kind: type[StrEnum]) -> dict[Any, int]:
+    """Those that the bindings know. The bindings of an older toolkit lack some."""
     native, numbers = getattr(nvml, ENUM_NAMES.get(kind, kind.__name__)).__members__, {}
     for ours in kind:
         name = MEMBER_NAMES.get((kind, ours.name), ours.name)
-        found = name if name in native else min((n for n in native if n.endswith(f"_{name}")), key=len)
-        numbers[ours] = int(native[found])
+        if found := min((n for n in native if n == name or n.endswith(f"_{name}")), key=len, default=None):
+            numbers[ours] = int(native[found])
     return numbers
 
 
 def number_of(kind: type[StrEnum], given: str) -> int:
-    return _numbers(kind)[member(kind.__name__, given, kind)]
+    if (ours := member(kind.__name__, given, kind)) not in _numbers(kind):
+        raise RuntimeError(f"{kind.__name__}.{ours.name} needs a newer cuda-bindings")
+    return _numbers(kind)[ours]
 
 
 def mask_of(kind: type[StrEnum], given: str | Iterable[str]) -> int:

@@ -1,39 +1,44 @@
 """The errors of NVML. Each is a subclass of NvmlError, and has the `status` that NVML returned."""
 
-from cuda.bindings.nvml import (
-    AlreadyInitializedError,
-    ArgumentVersionMismatchError,
-    CorruptedInforomError,
-    DeprecatedError,
-    DriverNotLoadedError,
-    FreqNotSupportedError,
-    FunctionNotFoundError,
-    GpuIsLostError,
-    GpuNotFoundError,
-    InsufficientPowerError,
-    InsufficientResourcesError,
-    InsufficientSizeError,
-    InUseError,
-    InvalidArgumentError,
-    InvalidStateError,
-    IrqIssueError,
-    LibraryNotFoundError,
-    LibRmVersionMismatchError,
-    MemoryError,
-    NoDataError,
-    NoPermissionError,
-    NotFoundError,
-    NotReadyError,
-    NotSupportedError,
-    NvmlError,
-    OperatingSystemError,
-    ResetRequiredError,
-    ResetTypeNotSupportedError,
-    TimeoutError,
-    UninitializedError,
-    UnknownError,
-    VgpuEccNotSupportedError,
-)
+try:
+    from cuda.bindings.nvml import (
+        AlreadyInitializedError,
+        ArgumentVersionMismatchError,
+        CorruptedInforomError,
+        DeprecatedError,
+        DriverNotLoadedError,
+        FreqNotSupportedError,
+        FunctionNotFoundError,
+        GpuIsLostError,
+        GpuNotFoundError,
+        InsufficientPowerError,
+        InsufficientResourcesError,
+        InsufficientSizeError,
+        InUseError,
+        InvalidArgumentError,
+        InvalidStateError,
+        IrqIssueError,
+        LibraryNotFoundError,
+        LibRmVersionMismatchError,
+        MemoryError,
+        NoDataError,
+        NoPermissionError,
+        NotFoundError,
+        NotReadyError,
+        NotSupportedError,
+        NvmlError,
+        OperatingSystemError,
+        ResetRequiredError,
+        ResetTypeNotSupportedError,
+        TimeoutError,
+        UninitializedError,
+        UnknownError,
+        VgpuEccNotSupportedError,
+    )
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "cuda.core.system needs cuda.bindings.nvml, which these bindings lack: install Keel's cuda-bindings"
+    ) from error
 
 NvmlMemoryError = MemoryError
 NvmlTimeoutError = TimeoutError
