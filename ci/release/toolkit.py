@@ -37,7 +37,8 @@ def _regenerate(bindings: Component, toolkit: str) -> None:
 
 def _write_manifest(root: Path, toolkit: str) -> None:
     lines = [f"# The versions that were built and tested together for CUDA {toolkit}."]
-    lines += [*pinned(root, TOOLKIT_PACKAGES).values()]
+    # Constraints may not have extras.
+    lines += [re.sub(r"\[.*\]", "", pin) for pin in pinned(root, TOOLKIT_PACKAGES).values()]
     lines += [f"{component.distribution}=={component.version}{LABEL}" for component in components(root)]
     (root / "releases").mkdir(exist_ok=True)
     (root / "releases" / f"cuda-{toolkit}.txt").write_text("\n".join(lines) + "\n")
