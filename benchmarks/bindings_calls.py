@@ -1,21 +1,20 @@
 """The host cost of a call through cuda.bindings, as JSON: {row: median microseconds}.
 
-Runs unchanged on Keel's bindings and on NVIDIA's. The launch is the one that core_calls.py makes from C:
-three pointers, on a non-blocking stream.
+Runs unchanged on Keel's bindings and on NVIDIA's. The launch is that of core_calls.py. The same launch from C
+takes turns with it and is reported on stderr, since no binding can be faster.
 """
 
 import ctypes
 import json
-import statistics
-import time
-from collections.abc import Callable
+import os
+import sys
 from typing import Any
 
-from cuda.bindings import driver, nvrtc
+import numpy
+from core_calls import CALLS, ITEMS, KERNEL, compile_floors, median_microseconds
 
-CALLS = 200
-ROUNDS = 501
-SOURCE = b'extern "C" __global__ void add(int *sum, int *step, int *scale) { *sum += *step * *scale; }'
+from cuda.bindings import driver
+from cuda.core import Device, Program
 
 
 def check(result: tuple[Any, ...]) -> Any:
@@ -25,41 +24,21 @@ def check(result: tuple[Any, ...]) -> Any:
     return outputs[0] if outputs else None
 
 
-def load_kernel(device: Any) -> Any:
-    attribute = driver.CUdevice_attribute
-    major = check(driver.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))
-    minor = check(driver.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))
-    program = check(nvrtc.nvrtcCreateProgram(SOURCE, b"add.cu", 0, [], []))
-    check(nvrtc.nvrtcCompileProgram(program, 1, [f"-arch=sm_{major}{minor}".encode()]))
-    cubin = b" " * check(nvrtc.nvrtcGetCUBINSize(program))
-    check(nvrtc.nvrtcGetCUBIN(program, cubin))
-    return check(driver.cuModuleGetFunction(check(driver.cuModuleLoadData(cubin)), b"add"))
-
-
-def median_microseconds(calls: Callable[[], None]) -> float:
-    times = []
-    for _ in range(ROUNDS):
-        check(driver.cuCtxSynchronize())
-        start = time.perf_counter()
-        calls()
-        times.append((time.perf_counter() - start) / CALLS * 1e6)
-    return statistics.median(times)
-
-
 def main() -> None:
-    check(driver.cuInit(0))
-    device = check(driver.cuDeviceGet(0))
-    check(driver.cuCtxSetCurrent(check(driver.cuDevicePrimaryCtxRetain(device))))
-    kernel, stream = load_kernel(device), check(driver.cuStreamCreate(1))
-    total, step, scale = (check(driver.cuMemAlloc(4)) for _ in range(3))
-    for cell, value in ((total, 0), (step, 7), (scale, 3)):
-        check(driver.cuMemsetD32(cell, value, 1))
+    Device().set_current()
+    module = check(driver.cuModuleLoadData(Program(KERNEL, "c++").compile("cubin").code))
+    kernel, stream = check(driver.cuModuleGetFunction(module, b"add")), check(driver.cuStreamCreate(1))
+    x, y, z = host = numpy.random.default_rng(0).random((3, ITEMS), "f4")
+    start = int(check(driver.cuMemAlloc(host.nbytes)))
+    pointers = tuple(start + row * x.nbytes for row in range(3))
+    check(driver.cuMemcpyHtoD(start, host, host.nbytes))
     check(driver.cuCtxSynchronize())
-    arguments = ((int(total), int(step), int(scale)), (ctypes.c_void_p,) * 3)
+    arguments, floors = (pointers, (ctypes.c_void_p,) * 3), compile_floors()
+    raw = [ctypes.c_void_p(int(value)) for value in (kernel, stream, *pointers)]
 
     def launches() -> None:
         for _ in range(CALLS):
-            driver.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, 0)
+            driver.cuLaunchKernel(kernel, 1, 1, 1, ITEMS, 1, 1, 0, stream, arguments, 0)
 
     def queries() -> None:
         for _ in range(CALLS):
@@ -67,13 +46,19 @@ def main() -> None:
 
     launches()
     check(driver.cuStreamSynchronize(stream))
-    result = ctypes.c_int()
-    check(driver.cuMemcpyDtoH(ctypes.addressof(result), total, 4))
-    if result.value != CALLS * 7 * 3 or int(check(driver.cuCtxGetDevice())) != int(device):
-        raise SystemExit(f"wrong result: the kernels summed to {result.value}, not {CALLS * 7 * 3}")
+    check(driver.cuMemcpyDtoH(z, pointers[2], z.nbytes))
+    assert numpy.array_equal(z, x + y) and int(check(driver.cuCtxGetDevice())) == Device().device_id
 
-    rows = {"driver.cuLaunchKernel, tuple arguments": launches, "driver.cuCtxGetDevice": queries}
-    print(json.dumps({name: median_microseconds(calls) for name, calls in rows.items()}))
+    # The two packages run in different processes, and what a launch costs depends on the core that makes it.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    rows = {
+        "C": lambda: floors.launches(CALLS, ITEMS, *raw),
+        "driver.cuLaunchKernel, tuple arguments": launches,
+        "driver.cuCtxGetDevice": queries,
+    }
+    medians = median_microseconds(rows, lambda: check(driver.cuStreamSynchronize(stream)))
+    print(f"The same launch from C: {medians.pop('C')} us", file=sys.stderr)
+    print(json.dumps(medians))
 
 
 if __name__ == "__main__":

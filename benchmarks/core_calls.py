@@ -86,6 +86,21 @@ def checked(run: Callable[[], object], stream: Any, x: Any, y: Any, z: Any) -> C
     return run
 
 
+def median_microseconds(
+    rows: dict[str, Callable[[], object]], sync: Callable[[], object]
+) -> dict[str, float]:
+    """Each row makes CALLS calls, and returns a status if it has one."""
+    times: dict[str, list[float]] = {name: [] for name in rows}
+    for _ in range(ROUNDS):
+        for name, run in rows.items():
+            sync()
+            start = time.perf_counter()
+            failed = run()
+            times[name].append((time.perf_counter() - start) / CALLS * 1e6)
+            assert not failed, f"{name} failed with status {failed}"
+    return {name: round(statistics.median(samples), 4) for name, samples in times.items()}
+
+
 def main() -> None:
     import torch
 
@@ -114,15 +129,7 @@ def main() -> None:
     rows["c_allocate"] = lambda: floors.allocations(CALLS, 4 * ITEMS, raw_pool, raw_stream)
     rows["allocate_close"] = allocations(device, stream)
 
-    times: dict[str, list[float]] = {name: [] for name in rows}
-    for _ in range(ROUNDS):
-        for name, run in rows.items():
-            stream.sync()
-            start = time.perf_counter()
-            failed = run()
-            times[name].append((time.perf_counter() - start) / CALLS * 1e6)
-            assert not failed, f"{name} failed with status {failed}"
-    print(json.dumps({name: round(statistics.median(samples), 3) for name, samples in times.items()}))
+    print(json.dumps(median_microseconds(rows, stream.sync)))
 
 
 if __name__ == "__main__":
