@@ -34,9 +34,12 @@ def main() -> None:
     torch.cuda.synchronize()
     torch.cuda.set_stream(torch.cuda.ExternalStream(int(stream.handle)))
 
-    def inferred() -> None:
-        for _ in range(CALLS):
-            add(x, y, z)
+    def calls(function: Callable[..., None], x: object, y: object, z: object) -> Callable[[], None]:
+        def run() -> None:
+            for _ in range(CALLS):
+                function(x, y, z)
+
+        return run
 
     def given() -> None:
         for _ in range(CALLS):
@@ -44,10 +47,13 @@ def main() -> None:
 
     rows: dict[str, Callable[[], object]] = {
         "c_launch": lambda: floors.launches(CALLS, ITEMS, *raw),
-        "inferred": inferred,
+        "inferred": calls(add, *tensors),
+        "unchecked": calls(kernel(checked=False)(add.__wrapped__), *tensors),
         "given": given,
     }
     rows = {name: checked(run, stream, *tensors) for name, run in rows.items()}
+    nothing = [torch.empty(0, device="cuda") for _ in range(3)]
+    rows["no_launch"] = calls(add, *nothing)  # Reading and checking the arguments is all that is left.
     times: dict[str, list[float]] = {name: [] for name in rows}
     for name, run in [*rows.items()] * ROUNDS:
         stream.sync()

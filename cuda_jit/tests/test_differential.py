@@ -1,6 +1,6 @@
 """Random functions, compiled and compared with CPython on the same values.
 
-Narrow inputs, conditions on them and constants near 2**31 are there to catch any wrong use of 32-bit arithmetic.
+Narrow inputs, conditions on them and constants near 2**31 catch any wrong use of 32-bit arithmetic.
 Inputs on which CPython raises, or on which an integer outgrows a float's 53 bits, are left out. `z` is a zero
 that keeps values from being computed, and their errors from being raised, at compile time.
 """

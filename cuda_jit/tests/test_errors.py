@@ -140,15 +140,16 @@ EXCESSES = {
     "nodes": ("def f(x, out):\n" + "    y = x[0] + 1\n" * 5000, "more than 20000 syntax nodes"),
     "depth": ("def f(x, out): y = x[0]" + " + 1" * 300, "nested more than 120 levels"),
     "operands": ("def f(x, out): y = x[0]" + " or x[1]" * 2000, "nest"),
-    "inlining": (doubling(25), "more than 100000 steps"),
-    "loops": (widening(19), "more than 100000 steps"),
-    "tuples": ("def f(x, out):\n    t = x[0]\n" + "    t = t, t\n" * 60, "more than 1024 items"),
+    "inlining": (doubling(25), "more than 50000 steps"),
+    "loops": (widening(19), "more than 50000 steps"),
+    "tuples": ("def f(x, out):\n    t = x[0]\n" + "    t = t, t\n" * 60, "1024 with nested ones"),
+    "table": (f"T = {[0.5] * 200}\ndef f(x, out): y = T[int(x[0])]", "at most 128 items"),
     "unrolling": (
         "def f(x, out):\n t = 1, 2, 3, 4, 5, 6, 7, 8\n"
         + "".join(f"{' ' * k}for _ in t:\n" for k in range(1, 12))
         + " " * 12
         + "pass",
-        "more than 100000 steps",
+        "more than 50000 steps",
     ),
 }
 

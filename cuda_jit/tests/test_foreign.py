@@ -89,7 +89,7 @@ def test_bad_external_functions():
     with pytest.raises(TypeError, match=r"ReadOnly\[dtype\] or Mutable\[dtype\]"):
         extern("f", None, (Mutable,), source="")
     with pytest.raises(
-        CompileError, match="parameter 0 of dot is declared ReadOnly.float32., but is given a 1-D"
+        CompileError, match=r"parameter 0 of dot is declared ReadOnly\[float32\], but is given a 1-D"
     ):
         using(source=SOURCE)(ROWS.astype(float), np.zeros(3))
     for build in (lambda k, *args: k(*args), lambda k, *args: k.compile(*args, arch=90)):

@@ -11,6 +11,7 @@ cdef struct ArrayInfo:
     int device_id  # -1 for host memory, pinned or not
     bint readonly
     bint has_stream
+    bint stream_is_ambient  # all arrays of this class and device have the same stream
     CUstream stream  # the producer's current stream; 0 and 1 both mean the legacy default stream
     int64_t[MAX_DIMS] shape
     int64_t[MAX_DIMS] strides  # in bytes

@@ -90,7 +90,7 @@ cdef object read_array_for(object obj, ArrayInfo* info, CUstream consumer):
     if reader is None:
         reader = readers[type(obj)] = Reader(type(obj))
     info.readonly = info.has_stream = False
-    info.stream = NULL
+    info.stream, info.stream_is_ambient = NULL, reader.route in (EXCHANGE_TABLE, CUPY)
     if reader.route == OWN_ARRAY:
         return read_own_array(<Array>obj, info)
     if reader.route == EXCHANGE_TABLE:

@@ -44,3 +44,4 @@ cdef class Call:
     cdef int enter_stream(self, object stream) except -1
     cdef int take_scratch(self, object storage, size_t size) except -1
     cdef int finish(self) except -1
+    cdef int reset(self) except -1

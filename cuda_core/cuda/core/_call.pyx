@@ -4,6 +4,7 @@ cimport cython
 from cpython.long cimport PyLong_AsUnsignedLongLongMask
 from libc.string cimport memset
 
+from cuda.core cimport _driver
 from cuda.core._array cimport note_use
 from cuda.core._array_info cimport ArrayInfo, is_dense, read_array
 from cuda.core._driver cimport CU_STREAM_LEGACY, CUlaunchAttribute, CUlaunchConfig, CUresult, check, cu, error_for
@@ -158,7 +159,9 @@ cdef class Call:
                 if not is_default(self.producers[k]) and is_capturing(self.producers[k]):
                     self.queue, self.joined = self.producers[k], False
 
-        if not is_default(self.queue):
+        if current is not None and _driver.visible_devices == 1 and not self.joined:
+            context = current  # The stream is on the same device, and a launch takes its context from the stream.
+        elif not is_default(self.queue):
             context = context_of_raw(self.queue)
         elif current is not None and self.device in (current.device_id, NO_DEVICE):
             context = current
@@ -284,6 +287,15 @@ cdef class Call:
             if self.pushed:
                 self.pushed = False
                 check(cu.cuCtxPopCurrent(&popped))
+        return 0
+
+    cdef int reset(self) except -1:
+        """Lets go of the arguments, and makes the call as good as new. Zeroing a new one takes longer."""
+        self.word_count = self.array_count = self.producer_count = self.scratch = 0
+        self.is_wide = self.joined = False
+        self.queue = self.context = NULL
+        self.given_stream = None
+        del self.arrays[:]
         return 0
 
     def __enter__(self):

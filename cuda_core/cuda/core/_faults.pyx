@@ -38,6 +38,8 @@ cdef uint64_t* board = <uint64_t*>((<uintptr_t>&storage[0] + BOARD_BYTES - 1) //
 cdef list sources = []  # The functions that turn a record's details into an exception.
 cdef list owners = [None, None]  # For each record, (stream key, context), or None if it is shared.
 cdef dict addresses = {}  # stream key, or for the shared record a context -> the GPU's address of the record
+cdef uintptr_t latest_key = 0
+cdef uint64_t latest_address = 0
 cdef dict waiting = {}  # record -> a fault that has been taken off the board
 
 
@@ -47,16 +49,21 @@ cdef uint64_t add_source(object explain) except? 0:
 
 
 cdef uint64_t record_for(uintptr_t key, CUcontext context, bint capturing) except 0:
-    """The address of a stream's record in `context`, which must be current."""
+    """The address of a stream's record on the device of `context`, which must be current."""
+    global latest_key, latest_address
     if capturing:
         key = <uintptr_t>context
-    address = addresses.get(key)
-    if address is not None:
+    if key == latest_key:
+        return latest_address
+    if (address := addresses.get(key)) is not None:
+        latest_key, latest_address = key, address
         return address
     cdef uint64_t mapped = map_board()
     cdef Py_ssize_t record = SHARED
     if not capturing and len(owners) < RECORDS:
         record = len(owners)
+        if key - <uintptr_t>context > CU_STREAM_PER_THREAD:  # Not a default stream, so it has a context of its own.
+            check(cu.cuStreamGetCtx(<CUstream>key, &context))
         owners.append((key, <uintptr_t>context))
     board[record * RECORD_WORDS + FLAG_DISTANCE] = record * RECORD_WORDS
     return addresses.setdefault(key, mapped + 8 * record * RECORD_WORDS)

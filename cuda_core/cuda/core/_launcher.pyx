@@ -270,21 +270,56 @@ cdef class Shortcut:
     cdef readonly tuple watched, passed
     cdef Packer packer
     cdef dict plans
+    cdef Call spare
+    cdef tuple latest  # (the items of a key, block, wide, plan)
 
     def __init__(self, watched, passed, Packer packer not None):
         self.watched, self.passed = tuple([(a, b, c) for a, b, c in watched]), tuple([(a, b) for a, b in passed])
         self.packer, self.plans = packer, {}
 
     @cython.boundscheck(False)
-    cpdef Call pack(self, tuple arguments):
-        """None if a watched value has changed."""
+    @cython.wraparound(False)
+    cdef tuple values(self, tuple arguments):
+        """What there is to pack, or None if a watched value has changed."""
         cdef tuple read
         for read in self.watched:
             if fetch(read[0], read[1]) is not read[2]:
                 return None
-        if self.passed:
-            arguments = tuple([fetch(read[0], read[1]) for read in self.passed]) + arguments
-        return self.packer.pack(arguments)
+        return tuple([fetch(read[0], read[1]) for read in self.passed]) + arguments if self.passed else arguments
+
+    def pack(self, tuple arguments not None):
+        """A call to `remember`, or None if a watched value has changed."""
+        values = self.values(arguments)
+        return None if values is None else self.packer(*values)
+
+    @cython.boundscheck(False)
+    @cython.wraparound(False)
+    cdef bint run(self, Configured given, tuple arguments) except -1:
+        """False if it has no plan for these arguments."""
+        cdef Call call
+        cdef tuple latest, values = self.values(arguments)
+        if values is None:
+            return False
+        call, self.spare = self.spare, None
+        if call is None:
+            call = Call.__new__(Call)
+            call.arrays = []
+        try:
+            try:
+                key = self.packer.fill(call, values)
+            except (TypeError, ValueError, OverflowError):
+                return False  # _prepare() meets the same error, and knows the names for it.
+            latest, wide = self.latest, <object><bint>(given.wide or call.is_wide)
+            if latest is None or latest[2] is not wide or latest[1] != given.block or latest[0] != key:
+                plan = self.plans.get((tuple(key), given.block, wide))
+                if plan is None or call.device == NO_DEVICE:
+                    return False
+                latest = self.latest = (key, given.block, wide, plan)
+            (<LaunchPlan>latest[3]).run(call, given)
+            return True
+        finally:
+            call.reset()
+            self.spare = call
 
     def remember(self, Call call not None, block, bint wide, LaunchPlan plan not None):
         self.plans[call.key, block, wide] = plan
@@ -343,21 +378,16 @@ cdef class Launcher:
 
     cdef int launch(self, Configured given, tuple arguments) except -1:
         cdef Shortcut shortcut = self._shortcut
-        cdef Call call = None
-        cdef LaunchPlan plan = None
-        if shortcut is not None:
-            try:
-                call = shortcut.pack(arguments)
-            except (TypeError, ValueError, OverflowError):
-                pass  # _prepare() meets the same error, and knows the names for it.
-            if call is not None and call.device != NO_DEVICE:
-                plan = shortcut.plans.get((call.key, given.block, <bint>(given.wide or call.is_wide)))
-        if plan is None:
-            call, plan = self._prepare(arguments, given.block, given.wide, given.stream)
+        cdef Call call
+        cdef LaunchPlan plan
+        if shortcut is not None and shortcut.run(given, arguments):
+            return 0
+        call, plan = self._prepare(arguments, given.block, given.wide, given.stream)
         return plan.run(call, given)
 
 
 @cython.final
+@cython.freelist(4)
 cdef class Configured:
     """A kernel with its launch. It can be kept, and called any number of times."""
 
@@ -380,6 +410,9 @@ cdef Configured NOTHING_GIVEN = Configured.__new__(Configured)
 
 
 cdef int read_extents(str name, object given, int least, int64_t* extents) except -1:
+    if type(given) is int and least <= given <= MAX_BLOCKS_X:
+        extents[0], extents[1], extents[2] = given, 1, 1
+        return 0
     cdef tuple parts = tuple(given) if isinstance(given, (tuple, list)) else (given,)
     cdef Py_ssize_t axis
     cdef bint valid = 1 <= len(parts) <= 3

@@ -12,6 +12,7 @@ cdef struct Walk:
     int argument
     int device_argument  # the first that holds an array
     int depth
+    PyObject* ambient  # the class whose current stream was last looked up
     PyObject* groups[MAX_DEPTH]  # those being walked, outermost first
 
 
@@ -21,7 +22,7 @@ cdef class Packer:
     cdef object expanders
     cdef uint64_t by_value
 
-    cdef Call pack(self, tuple values)
+    cdef list fill(self, Call call, tuple values)
     cdef uint64_t* reserve(self, Call call, Py_ssize_t count, Walk* walk) except NULL
     cdef int add(self, Call call, list key, object value, Walk* walk) except -1
     cdef int add_members(self, Call call, list key, object value, object expander, Walk* walk) except -1

@@ -3,12 +3,13 @@
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.complex cimport PyComplex_ImagAsDouble, PyComplex_RealAsDouble
+from cpython.dict cimport PyDict_GetItemWithError
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from cuda.core._array_info cimport ArrayInfo, read_array
+from cuda.core._array_info cimport ArrayInfo, read_array, read_array_for
 from cuda.core._call cimport MAX_ARRAYS, MAX_PRODUCERS, MAX_WORDS, NARROW_LIMIT, NO_DEVICE, Call, Span
 from cuda.core._driver cimport CU_STREAM_LEGACY, CUstream
 
@@ -42,22 +43,24 @@ cdef class Packer:
         self.by_value = sum([1 << self.names.index(name) for name in by_value])
 
     def __call__(self, *values):
-        return self.pack(values)
-
-    cdef Call pack(self, tuple values):
         cdef Call call = Call.__new__(Call)
+        call.arrays = []
+        call.key = tuple(self.fill(call, values))
+        return call
+
+    cdef list fill(self, Call call, tuple values):
+        """Packs into a call that is new, or has been reset. Returns the items of the key."""
         cdef list key = []
         cdef Walk walk
         if len(values) != len(self.names):
             raise TypeError(f"Expected {len(self.names)} arguments, got {len(values)}")
-        call.device, call.arrays = NO_DEVICE, []
+        call.device, walk.ambient = NO_DEVICE, NULL
         walk.argument = walk.depth = 0
         for value in values:
             self.add(call, key, value, &walk)
             walk.argument += 1
         key.append(call.device)
-        call.key = tuple(key)
-        return call
+        return key
 
     cdef uint64_t* reserve(self, Call call, Py_ssize_t count, Walk* walk) except NULL:
         if call.word_count + count > MAX_WORDS - 32:  # The rest is for a launch's own words.
@@ -68,6 +71,7 @@ cdef class Packer:
     cdef int add(self, Call call, list key, object value, Walk* walk) except -1:
         cdef int overflow
         cdef uint64_t* words
+        cdef PyObject* found
         kind = type(value)
         if value is None:
             key.append(<int>NONE)
@@ -92,7 +96,8 @@ cdef class Packer:
         elif kind is tuple or kind is list:
             self.add_members(call, key, value, None, walk)
         else:
-            expander = self.expanders[kind]
+            found = PyDict_GetItemWithError(self.expanders, kind) if isinstance(self.expanders, dict) else NULL
+            expander = <object>found if found else self.expanders[kind]
             if expander is not None:
                 self.add_members(call, key, value, expander, walk)
             elif not self.add_array(call, key, value, walk):
@@ -153,7 +158,11 @@ cdef class Packer:
         cdef int axis, k
         cdef int64_t reach
         cdef uintptr_t odd_bits
-        dtype = read_array(value, &info)
+        kind = type(value)
+        if <PyObject*>kind == walk.ambient:
+            dtype = read_array_for(value, &info, NULL)
+        else:
+            dtype = read_array(value, &info)
         if dtype is None:
             return False
         span.data = span.low = <uintptr_t>info.data
@@ -189,6 +198,8 @@ cdef class Packer:
         call.array_count += 1
         call.arrays.append(value)
         if info.has_stream:
+            if info.stream_is_ambient:
+                walk.ambient = <PyObject*>kind
             add_producer(call, info.stream if info.stream else <CUstream>CU_STREAM_LEGACY)
 
         cdef uint64_t* words = self.reserve(call, 1 + 2 * info.ndim, walk)

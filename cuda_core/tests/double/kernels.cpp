@@ -85,6 +85,9 @@ CUresult cuOccupancyAvailableDynamicSMemPerBlock(size_t* size, CUfunction, int, 
 CUresult cuOccupancyMaxPotentialClusterSize(int* size, CUfunction, const CUlaunchConfig*) { CALL; return *size = 8, OK; }
 CUresult cuOccupancyMaxActiveClusters(int* count, CUfunction, const CUlaunchConfig* config) { CALL; return *count = 132 / config->attrs[0].value.clusterDim.x, OK; }
 
+static std::string latest_parameter;
+extern "C" const char* double_latest_parameter() { return latest_parameter.data(); }
+
 CUresult kernel_work(CUkernel kernel, const unsigned* grid, const unsigned* block, unsigned shared, void** args, Work* work) {
     LIVE(homes[kernel]);
     if (block[0] * block[1] * block[2] > 1024 || int(shared) > kernel->max_shared) return CUDA_ERROR_INVALID_VALUE;
@@ -94,6 +97,7 @@ CUresult kernel_work(CUkernel kernel, const unsigned* grid, const unsigned* bloc
         values.emplace_back((const char*)args[ordinal], parameter.second);
         if (parameter.second == 8) work->touched.push_back(*(CUdeviceptr*)values.back().data());
     }
+    if (!values.empty()) latest_parameter = values[0];
     decltype(gridDim) blocks = {grid[0], grid[1], grid[2]}, threads = {block[0], block[1], block[2]};
     work->type = CU_GRAPH_NODE_TYPE_KERNEL;
     for (std::string& value : values) pointers.push_back(value.data());

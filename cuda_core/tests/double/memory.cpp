@@ -70,7 +70,6 @@ CUresult cuMemFree(CUdeviceptr address) { CALL; return unmap(address, {}); }
 CUresult cuMemFreeHost(void* address) { CALL; return unmap(CUdeviceptr(address), {}); }
 
 static void* registered;
-extern "C" void* double_registered_memory() { return registered; }
 CUresult cuMemHostRegister(void* address, size_t, unsigned) { CALL; NEED_CONTEXT; return registered = address, OK; }
 CUresult cuMemHostGetDevicePointer(CUdeviceptr* mapped, void* address, unsigned) {
     CALL; NEED_CONTEXT;

@@ -142,8 +142,9 @@ class Tuple(Type):
     def __init__(self, items: tuple[Type, ...]) -> None:
         self.items = self.key = items
         self.leaves: int = sum(item.leaves if isinstance(item, Tuple) else 1 for item in items) + 1
-        if self.leaves > _limits.TUPLE_ITEMS + 1:
-            raise Rejected(f"this makes a tuple of more than {_limits.TUPLE_ITEMS} items; use an array")
+        if len(items) > _limits.TUPLE_ITEMS or self.leaves > _limits.TUPLE_PARTS + 1:
+            limits = f"{_limits.TUPLE_ITEMS} items, or {_limits.TUPLE_PARTS} with nested ones"
+            raise Rejected(f"a tuple can have at most {limits}; use an array")
         size, alignment = 0, 1
         for item in reversed(items):
             end = round_up(item.size, alignment) + size

@@ -1,8 +1,8 @@
 """Does a kernel's integer arithmetic in 32 bits wherever that provably gives the 64-bit result.
 
-A GPU needs two to four instructions for a 64-bit operation, and its compiler cannot know that extents and thread
-indices are small. This pass can. It follows ranges forwards through each function, tightens them at conditions,
-and tells each subscript whether its index is small, can be negative, or needs no check. It changes no result.
+A GPU needs two to four instructions for a 64-bit operation, and its compiler cannot know that extents and
+thread indices are small. This pass can. It follows ranges forwards through each function, tightens them at
+conditions, and tells each subscript whether its index is small, can be negative, or needs no check.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ def _assigned(block: ir.Block) -> Iterator[str]:
 
 
 class Narrower:
-    """A function is rewritten once for each set of facts about its arguments. `functions` has callees first."""
+    """Rewrites a function once for each set of facts about its arguments. `functions` has callees first."""
 
     def __init__(self, context: Context, wide: bool) -> None:
         self.context, self.wide = context, wide

@@ -10,7 +10,7 @@ Axis = tuple[int, int]  # The number of an array of the call, and one of its axe
 
 
 class Range(NamedTuple):
-    """Both ends are included. For each (axis, slack) in `caps`, the value is at most that extent plus the slack."""
+    """Both ends are included. Each (axis, slack) in `caps` says: at most that extent plus the slack."""
 
     low: int
     high: int

@@ -146,6 +146,7 @@ void start_tile(const Launch& launch, int site, int, const View<T, RANK, true>& 
 
 KEEL_INLINE char* make_barriers(const Launch& launch, int site, i64 offset, i64 count, i64 arrivals) {
   char* first = shared_arena() + offset;
+  groups::block_sync(launch, site);  // An earlier call may have made them, and they may still be in use.
   if (thread_index() == 0) {
     for (int k = 0; k < count; k++) initialise(first + k * BARRIER_BYTES, arrivals);
     fence();
