@@ -155,6 +155,21 @@ def test_top_k(draw, place, dtype):
     assert_same(values, x[best])
 
 
+@pytest.mark.parametrize("place", ["fibers", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
+@pytest.mark.parametrize("runs", [1, 32, 2**20])
+def test_top_k_guesses_well_in_sorted_runs(place, runs):
+    """A wrong guess gives the right result too, but a thousand times later."""
+    from cuda.compute.algorithms._top_k import run_top_k
+
+    x = place.put(np.tile(np.arange(2**20 // runs, dtype=np.float32), runs))
+    given = (x, place.garbage(100, "float32"), None, None, len(x), 100, True, None)
+    storage = place.garbage(run_top_k(*given, None), "uint8")
+    run_top_k(*given, storage)
+    state = 0 if place.name == "gpu" else -storage.ctypes.data % 128
+    listed = get(storage)[state + 24 : state + 32].view(np.uint64).item()
+    assert 100 <= listed < (12_000 if runs == 2**20 else 3000)
+
+
 @pytest.mark.parametrize("k", [100, 3000])
 def test_top_k_does_not_depend_on_its_sample(place, monkeypatch, k):
     monkeypatch.setattr("cuda.compute.algorithms._top_k._capacity", lambda n, k, tile: k)

@@ -41,6 +41,7 @@ cdef class Call:
     cdef uint64_t[MAX_WORDS] words
 
     cdef Span* span(self, Py_ssize_t index) except NULL
+    cdef int begin(self, object stream, size_t scratch_bytes, object storage) except -1
     cdef int enter_stream(self, object stream) except -1
     cdef int take_scratch(self, object storage, size_t size) except -1
     cdef int finish(self) except -1

@@ -129,6 +129,21 @@ cdef class Call:
         events order it after all their streams, and all of them after it. Scratch memory comes from
         `storage` if that is given, which needs SCRATCH_ALIGNMENT - 1 spare bytes unless it is aligned.
         """
+        self.begin(stream, scratch_bytes, storage)
+        return self
+
+    def run(self, launch, scratch, tuple counts not None, stream, storage):
+        """`launch(call, *counts)` in a started call, with `scratch(call, *counts)` bytes. Returns that size."""
+        cdef bint single = len(counts) == 1
+        size = scratch(self, counts[0]) if single else scratch(self, *counts)
+        self.begin(stream, size, storage)
+        try:
+            launch(self, counts[0]) if single else launch(self, *counts)
+        finally:
+            self.finish()
+        return size
+
+    cdef int begin(self, object stream, size_t scratch_bytes, object storage) except -1:
         if self.started:
             raise RuntimeError("The call has already started")
         try:
@@ -142,7 +157,7 @@ cdef class Call:
         except BaseException:
             self.finish()
             raise
-        return self
+        return 0
 
     cdef int enter_stream(self, object stream) except -1:
         cdef int k

@@ -91,10 +91,10 @@ class Algorithm:
             _, launch, scratch = found
         else:
             call, (launch, scratch), counts = self._resolve(call, values, counts, stream)
-        size = scratch(call, *counts)
-        if storage is not None:
-            with call.start(stream, size, None if storage is OWN_STORAGE else storage):
-                launch(call, *counts)
+        if storage is None:
+            size = scratch(call, *counts)
+        else:
+            size = call.run(launch, scratch, counts, stream, None if storage is OWN_STORAGE else storage)
         return size + SCRATCH_ALIGNMENT - 1 if size else 1
 
     def _resolve(self, call: Call, values: Values, counts: Values, stream: Any) -> tuple[Call, Plan, Values]:

@@ -1,4 +1,4 @@
-"""The launch shapes, as measured by benchmarks/tune.py on an H100.
+"""The launch shapes, as measured by benchmarks/tune.py on an H200.
 
 A shape depends on item sizes alone, never on the GPU, so float results have the same bits on every GPU.
 """
@@ -15,8 +15,8 @@ class Setting(NamedTuple):
     """Each thread holds `thread_bytes` of items, and `blocks` blocks should fit on a multiprocessor.
 
     `grid` bounds the grid: in all for a reduction, and otherwise for each multiprocessor. A block prefetches
-    the tile `ahead` of its own, and a look-back sleeps `pause` nanoseconds. `window` is the kernel's own:
-    the tiles in a step of radix sort's look-back, the items in a batch of segments, the bytes of a search tree.
+    the tile `ahead` of its own. `window` is the kernel's own: the tiles in a step of radix sort's
+    look-back, the items in a batch of segments, or the bytes of a search tree.
     """
 
     threads: int
@@ -26,32 +26,35 @@ class Setting(NamedTuple):
     loads: str = "normal"
     stores: str = "normal"
     ahead: int = 0
-    pause: int = 0
     window: int = 0
 
 
 # A name that ends in a size is for items of that many bytes.
 SETTINGS = {
-    "transform": Setting(128, 16, 16),
+    "transform": Setting(256, 16, 8),
     "reduce": Setting(256, 128, 4, grid=528, loads="streaming"),
-    "segmented_reduce": Setting(256, 128, 4, grid=4, window=16384),
-    "scan": Setting(256, 128, 4, ahead=256, pause=100),
-    "scan/1": Setting(512, 64, 2, ahead=256, pause=100),
-    "scan/2": Setting(512, 64, 2, ahead=256, pause=100),
-    "scan/8": Setting(256, 128, 3, ahead=256, pause=100),
-    "compact": Setting(256, 128, 3, ahead=256, pause=100),
-    "compact/8": Setting(256, 128, 3, ahead=256, pause=100),
-    "partition": Setting(256, 128, 3, ahead=256, pause=100),
+    "segmented_reduce": Setting(256, 64, 6, grid=6, ahead=1024, window=16384),
+    "segmented_reduce/8": Setting(256, 128, 4, grid=4, ahead=1024, window=16384),
+    "scan": Setting(512, 128, 2, ahead=64),
+    "scan/1": Setting(512, 64, 2, ahead=128),
+    "scan/2": Setting(512, 64, 2, ahead=128),
+    "scan/8": Setting(256, 256, 2, ahead=96),
+    "scan/16": Setting(256, 128, 2, ahead=128),
+    "compact": Setting(256, 128, 3, ahead=128),
+    "compact/8": Setting(256, 256, 2, ahead=128),
+    "compact/16": Setting(256, 256, 2, ahead=128),
+    "partition": Setting(512, 128, 2, ahead=96),
     "histogram": Setting(1024, 32, 2, grid=2, loads="streaming"),
-    "search": Setting(512, 16, 4, grid=4, window=32768),
+    "search": Setting(512, 8, 2, grid=2, window=32768),
     "radix_count": Setting(512, 64, 4, grid=4),
-    "radix_keys": Setting(512, 96, 2, ahead=128, window=4),
-    "radix_pairs": Setting(384, 128, 2, ahead=128, window=4),
+    "radix_keys": Setting(512, 96, 2, ahead=64, window=4),
+    "radix_floats": Setting(512, 96, 2, ahead=64, window=4),
+    "radix_pairs": Setting(512, 144, 2, ahead=64, window=4),
     "block_sort": Setting(512, 68, 3),
     "merge": Setting(256, 68, 8),
     "merge/16": Setting(256, 68, 4),
-    "segmented_sort": Setting(256, 68, 4, grid=4),
-    "top_k": Setting(256, 64, 6, grid=6, loads="streaming"),
+    "segmented_sort": Setting(256, 68, 4, grid=5, ahead=1024),
+    "top_k": Setting(256, 128, 4, grid=32, loads="streaming"),
 }
 
 
@@ -67,14 +70,13 @@ class Shape(NamedTuple):
     rows: int
     blocks: int
     ahead: int = 0
-    pause: int = 0
 
     @property
     def tile(self) -> int:
         return self.threads * self.vector * self.rows
 
     def __str__(self) -> str:
-        return f"gpu::Shape<{self.threads}, {self.vector}, {self.rows}, {self.ahead}, {self.pause}>"
+        return f"gpu::Shape<{self.threads}, {self.vector}, {self.rows}, {self.ahead}>"
 
 
 def _power_of_two_below(limit: int) -> int:
@@ -90,7 +92,7 @@ def _shape(setting: Setting, vector: int, rows: int, item: int, room: int | None
             raise TypeError(
                 f"Items of {item} bytes are too large to be reordered on a GPU: reorder their indices"
             )
-    return Shape(threads, vector, rows, setting.blocks if item <= 16 else 1, setting.ahead, setting.pause)
+    return Shape(threads, vector, rows, setting.blocks if item <= 16 else 1, setting.ahead)
 
 
 def streaming(name: str, widest: int, held: int = 0, *, room: int | None = None) -> Shape:

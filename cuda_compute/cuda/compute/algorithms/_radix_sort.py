@@ -103,14 +103,15 @@ class _GpuSorter(_Sorter):
     def _add_passes(self, code: Builder) -> None:
         """One kernel between pointers, and another for the first pass if an input is not a pointer."""
         assert isinstance(self.key, Scalar)
-        direct = len(self.columns) == 1 and not self.bit_words and self.key.kind != "f"
+        direct = len(self.columns) == 1 and not self.bit_words and self.key.kind in "iu"
         sizes = [column.source.type.size for column in self.columns]
-        setting = tuning.setting_for("radix_keys" if direct else "radix_pairs", max(sizes))
-        item_bytes = max(sizes) + (0 if direct else 4)
+        name = "radix_keys" if direct else "radix_pairs" if len(sizes) > 1 else "radix_floats"
+        setting = tuning.setting_for(name, max(sizes))
+        item_bytes = sum(sizes) + (0 if direct else 2)  # See PassStorage.
         threads = setting.threads if item_bytes <= 32 else _RADIX
-        fixed_bytes = 8 * _RADIX + threads // 32 * 4 * _RADIX + 16
+        fixed_bytes = 10 * _RADIX + threads // 32 * 4 * _RADIX + 32
         room = code.target.shared_bytes_per_block - 1024 - fixed_bytes
-        held = max(sum(sizes), 4 if direct else 8)
+        held = sum(max(size, 4) for size in sizes)
         rows = min(max(setting.thread_bytes // held, 1), room // (threads * item_bytes))
         if not rows:
             raise TypeError(

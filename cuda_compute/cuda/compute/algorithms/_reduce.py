@@ -57,8 +57,11 @@ class _Reduce(Algorithm):
             return 0 if n <= tile else box_bytes * most
 
         def launch(call: Call, n: int) -> None:
-            share = ((n - 1) // (tile * most) + 1 or 1) * tile
-            call.launch(entry, (n - 1) // share + 1 or 1, n, share, call.scratch, GATE_KEY)
+            if n <= tile:
+                call.launch(entry, 1, n, tile, 0, 0)
+            else:
+                share = ((n - 1) // (tile * most) + 1) * tile
+                call.launch(entry, (n - 1) // share + 1, n, share, call.scratch, GATE_KEY)
 
         return Plan(launch, scratch)
 

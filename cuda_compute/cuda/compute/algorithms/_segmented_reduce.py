@@ -47,8 +47,8 @@ class _SegmentedReduce(Algorithm):
 
     @staticmethod
     def _plan(code: Builder) -> Plan:
-        setting = tuning.SETTINGS["segmented_reduce"]
-        source = code.input("d_in", cache=setting.loads)
+        source = code.input("d_in")
+        setting = tuning.setting_for("segmented_reduce", source.widest)
         init = code.initial("h_init", source.type, "d_out")
         total = init.type
         source = code.converted("d_in", source, total)
@@ -85,7 +85,8 @@ class _SegmentedReduce(Algorithm):
             batch = shape.threads
             if mean > _SHORT_SEGMENT:
                 batch = max(min(batch, setting.window // mean, segments // resident), 1)
-            words, may_post = (segments, size, call.scratch, GATE_KEY), size > _BLOCK_BUDGET
+            words = (segments, size, call.scratch, GATE_KEY)
+            may_post = size > _BLOCK_BUDGET and (not hint or hint * batch > _BLOCK_BUDGET)
             call.launch(reduce_batch, divide_up(segments, batch), *words, batch, may_post)
             if may_post:
                 call.launch(reduce_posted, min(resident, size // _PART_ITEMS), *words)
@@ -108,7 +109,7 @@ def segmented_reduce(
     """d_out[s] is the reduction of d_in[start_offsets_in[s]:end_offsets_in[s]], as `reduce_into` does it.
 
     Segments may overlap, be empty and come in any order. They are cut off at the input's ends.
-    `max_segment_size` is never needed, and never changes a result.
+    `max_segment_size` is never needed and never changes a result, but a small one saves a launch.
     """
     values = (d_in, d_out, start_offsets_in, end_offsets_in, op, h_init)
     _SegmentedReduce._shared()._run(values, (num_segments, max_segment_size or 0), stream)

@@ -23,8 +23,10 @@ _DISCARD = DiscardIterator()
 
 
 def _samplers(n: int, k: int) -> int:
-    """More samples let fewer items through. One block alone needs no gate."""
-    return 1 if n <= 2**17 else min(n >> 16, 256 if k > _FINALISTS else 128)
+    """More samples let fewer items through, but one block must rank those near the cut-off."""
+    if n <= 2**17:  # One block alone needs no gate.
+        return 1
+    return min(n >> 16, 256 if k > _FINALISTS else 128, max(n // (k + 1), 16))
 
 
 def _capacity(n: int, k: int, tile: int) -> int:
@@ -93,7 +95,9 @@ class _TopK(Algorithm):
             values = (k, state, listed, capacity, GATE_KEY)
             call.launch(sample, _samplers(n, k), n, *values)
             call.launch(list_best, min(divide_up(n, shape.tile), resident) or 1, n, *values)
-            call.launch(pick, 1 if sorter else divide_up(k, 32) or 1, n, *values)
+            call.launch(
+                pick, 1 if sorter else min(divide_up(k, 8), code.target.multiprocessors) or 1, n, *values
+            )
             if sorter:
                 sorter.sort(call, capacity, spare, *values)
                 call.launch(write, divide_up(k, shape.threads), n, *values)

@@ -24,16 +24,21 @@ template <class Key, bool DESCENDING, bool NAN_LAST> struct Ranking {
     return DESCENDING ? ~bits : bits;
   }
 
+  // The integer whose rank is all ones.
+  static KEEL_INLINE Key last_integer() { return bit_cast<Key>(Bits((DESCENDING ? 0 : ~Bits(0)) ^ (is_signed<Key> ? SIGN : 0))); }
+
   KEEL_INLINE bool operator()(Key a, Key b) const { return of(a) < of(b); }
 };
 
 // The order of Ranking, at two instructions a comparison. A float is recoded, reversibly, as it is loaded and
 // stored, so that its bits sort as a signed integer's do; -0.0 and 0.0 become -1 and 0.
+template <class Key>
+using RecodedBits = Choose<is_float<Key>, Choose<sizeof(Key) == 2, i16, Choose<sizeof(Key) == 4, i32, i64>>, Key>;
+
 template <class Key> KEEL_INLINE Key recode(Key key) {
   if constexpr (is_float<Key>) {
-    using Bits = Unsigned<sizeof(Key)>;
-    Bits bits = bit_cast<Bits>(key), size = Bits(~Bits(0)) >> 1;
-    return bit_cast<Key>(Bits(bits > size ? bits ^ size : bits));
+    auto bits = bit_cast<RecodedBits<Key>>(key);
+    return bit_cast<Key>(RecodedBits<Key>(bits ^ (bits >> (8 * sizeof(Key) - 1) & ~0ull >> (65 - 8 * sizeof(Key)))));
   } else {
     return key;
   }
@@ -53,14 +58,8 @@ template <class It> KEEL_INLINE Recoded<It> recoded(It it) { return {it}; }
 
 template <bool DESCENDING> struct RecodedLess {
   template <class Key> KEEL_INLINE bool operator()(Key first, Key second) const {
-    Key a = DESCENDING ? second : first, b = DESCENDING ? first : second;
-    if constexpr (is_float<Key>) {
-      using Signed = Choose<sizeof(Key) == 2, i16, Choose<sizeof(Key) == 4, i32, i64>>;
-      Signed x = bit_cast<Signed>(a), y = bit_cast<Signed>(b);
-      return (x < y) & ((~x | y) != 0);
-    } else {
-      return a < b;
-    }
+    auto a = bit_cast<RecodedBits<Key>>(DESCENDING ? second : first), b = bit_cast<RecodedBits<Key>>(DESCENDING ? first : second);
+    return (a < b) & (!is_float<Key> || (~a | b) != 0);
   }
 };
 

@@ -48,6 +48,35 @@ template <int ITEMS, class T, class Less> KEEL_INLINE void sort_own(T (&items)[I
   }
 }
 
+// Bare keys that are equal are also identical, unless they are zeros of different signs. So they can take
+// Batcher's network, which is not stable, at a minimum and a maximum for each exchange.
+template <int ITEMS, class Key, bool DESCENDING>
+KEEL_INLINE void sort_own(Key (&keys)[ITEMS], int count, RecodedLess<DESCENDING> less) {
+  RecodedBits<Key> bits[ITEMS], last = bit_cast<RecodedBits<Key>>(keys[0]);
+  bool has_negative_zero = false;
+  KEEL_UNROLL
+  for (int k = 0; k < ITEMS; k++) {
+    bits[k] = k < count ? bit_cast<RecodedBits<Key>>(keys[k]) : last;
+    last = DESCENDING ? least(last, bits[k]) : greatest(last, bits[k]);
+    has_negative_zero |= is_float<Key> && bits[k] == -1;
+  }
+  if (has_negative_zero) return sort_own(keys, count, [&](Key a, Key b) { return less(a, b); });
+  KEEL_UNROLL
+  for (int round = 0; round < 25; round++) {
+    int run = 1 << round / 5, gap = 16 >> round % 5;
+    KEEL_UNROLL
+    for (int a = 0; a < ITEMS; a++) {
+      int b = a + gap;
+      if (gap > run || b >= ITEMS || bool(a & gap) == (gap == run) || a / (2 * run) != b / (2 * run)) continue;
+      auto low = least(bits[a], bits[b]), high = greatest(bits[a], bits[b]);
+      bits[a] = DESCENDING ? high : low, bits[b] = DESCENDING ? low : high;
+    }
+  }
+  static_assert(ITEMS <= 32);
+  KEEL_UNROLL
+  for (int k = 0; k < ITEMS; k++) keys[k] = bit_cast<Key>(bits[k]);
+}
+
 // The block's threads form teams of `team`, a power of two. Each team sorts the first `count` items of
 // its part of the tile. The tile must be visible to the block on entry, and is again on return.
 template <class S, class T, class Less> KEEL_INLINE void sort_in_teams(T* tile, int team, int count, Less less) {

@@ -92,7 +92,7 @@ KEEL_INLINE void compact(In in, Tuple<Outs...> outs, CountOut count_out, i64 n, 
   if (warp == 0) {
     u32 own = warp_counts[lane % S::WARPS], through = warp_scan<S::WARPS>(own, Sum());
     auto total = Counts<COUNTED>::unpack(shuffle(through, S::WARPS - 1));
-    auto prefix = LookBack<Counts<COUNTED>, S::PAUSE>{status}.before(total, Sum());
+    auto prefix = LookBack<Counts<COUNTED>>{status}.before(total, Sum());
     if (block_index() == 0) prefix = {};
     if (lane < S::WARPS) warp_starts[lane] = prefix + Counts<COUNTED>::unpack(through - own);
     if (lane == 0 && base + S::TILE >= n) {

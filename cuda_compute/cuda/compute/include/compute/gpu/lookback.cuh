@@ -14,8 +14,7 @@
 
 namespace keel::gpu {
 
-// PAUSE is the nanoseconds between polls, which all fall on a few lines of the L2 cache.
-template <class T, int PAUSE> struct LookBack {
+template <class T> struct LookBack {
   static constexpr int WORDS = Pieces<T>::COUNT;
   enum Flag : u32 { EMPTY, TOTAL, PREFIX };
 
@@ -59,7 +58,7 @@ template <class T, int PAUSE> struct LookBack {
       if (tile_flag == EMPTY) tile_flag = peek(own_tiles + lane * WORDS, of_tile);
       if (lane < group && group_flag == EMPTY) group_flag = peek(watched_group, of_group);
       if (!ballot(tile_flag == EMPTY)) break;
-      pause(PAUSE);
+      pause(20);
     }
     T through_tile = warp_scan(of_tile, op, place + 1);
     T within = shuffle(through_tile, place - 1), group_total = shuffle(through_tile, 31);
@@ -70,7 +69,7 @@ template <class T, int PAUSE> struct LookBack {
     while (true) {
       nearest = lowest_one(ballot(group_flag == PREFIX));
       if (nearest >= 0 && !ballot(lane < nearest && group_flag == EMPTY)) break;
-      pause(PAUSE);
+      pause(20);
       if (nearest < 0 ? lane < group : lane < nearest && group_flag == EMPTY) group_flag = peek(watched_group, of_group);
     }
     T prefix = shuffle(of_group, nearest);

@@ -88,16 +88,15 @@ template <int WINDOW> struct DigitLookBack {
 // ---- One pass
 
 // With DIRECT, the keys themselves are put in order in shared memory. That needs keys with no values,
-// that are equal only if identical, so that the check can be made on the keys. Otherwise `order` lists
-// (digit, place in the tile), and keys and values are gathered through it.
+// that are equal only if identical, so that the check can be made on the keys. Otherwise keys and values
+// stay as they came, and are gathered through `order`, a list of their places in the tile.
 template <class S, class Key, class Value, bool DIRECT> struct PassStorage {
   i64 targets[RADIX];  // Where a digit's keys go, less their place in the ordered tile.
   u32 cursors[S::WARPS][RADIX];
-  u32 order[DIRECT ? 2 : S::TILE];
-  union {
-    Key keys[S::TILE];
-    Value values[S::TILE];
-  };
+  u16 digit_starts[RADIX];
+  Key keys[S::TILE];
+  Value values[same<Value, Nothing> ? 1 : S::TILE];
+  u16 order[DIRECT ? 1 : S::TILE];
 };
 
 // The lanes whose digit equals this lane's.
@@ -124,29 +123,46 @@ KEEL_INLINE void radix_pass(KeysIn keys_in, KeysOut keys_out, ValuesIn values_in
   constexpr bool HAS_VALUES = !same<Value, Nothing>;
   static_assert(S::V == 1 && S::THREADS >= RADIX && S::TILE <= 1 << 16);
   auto& shared = dynamic_shared<PassStorage<S, Key, Value, DIRECT>>();
-  int thread = thread_index(), lane = lane_index(), own = S::first_item();
   u32* cursors = shared.cursors[warp_index()];
   i64 base = first + i64(block_index()) * S::TILE;
   if (base >= n) return;
   S::read_ahead(zip(keys_in, values_in), base, n);
   int count = least<i64>(n - base, S::TILE);
-  bool full = count == S::TILE;
+  // The last warp with keys is padded with ones that sort last, and are never written.
+  bool has_keys = warp_index() * S::WARP_ITEMS < count;
+  u32 padding = divide_up(count, S::WARP_ITEMS) * S::WARP_ITEMS - count;
   auto digit_of = [&](Key key) { return u32(Ranking::of(key) >> shift) & mask; };
 
   KEEL_NO_UNROLL
   for (bool again = false;; again = true) {
+    int thread = thread_index();
+    asm volatile("" : "+r"(thread));  // Whatever the compiler hoisted out of this loop, it would spill.
+    int lane = thread & 31, own = (thread >> 5) * S::WARP_ITEMS + lane;
+
     // Count each warp's digits.
     Key keys[ITEMS];
-    KEEL_UNROLL
-    for (int k = 0; k < ITEMS; k++)
-      if (own + 32 * k < count) keys[k] = keys_in.load(base + own + 32 * k);
+    Pack<u8, divide_up(ITEMS, 4) * 4> digits;
+    auto own_digit = [&](int k) { return DIRECT ? digit_of(keys[k]) : u32(digits.get(k)); };
     KEEL_UNROLL
     for (int k = 0; k < RADIX; k += 32) cursors[k + lane] = 0;
     sync_warp();
-    KEEL_UNROLL
-    for (int k = 0; k < ITEMS; k++) {
-      if (own + 32 * k < count) atomic_add(cursors + digit_of(keys[k]), 1u);
-      if constexpr (!DIRECT) shared.keys[own + 32 * k] = keys[k];
+    if (has_keys) {
+      Value values[ITEMS];
+      KEEL_UNROLL
+      for (int k = 0; k < ITEMS; k++) {
+        keys[k] = DIRECT ? Ranking::last_integer() : Key(), values[k] = Value();
+        if (32 * k < count - own) keys[k] = keys_in.load(base + own + 32 * k), values[k] = values_in.load(base + own + 32 * k);
+      }
+      KEEL_UNROLL
+      for (int k = 0; k < ITEMS; k++) {
+        if constexpr (!DIRECT) {
+          digits.set(k, 32 * k < count - own ? digit_of(keys[k]) : mask);
+          shared.keys[own + 32 * k] = keys[k];
+        }
+        if constexpr (HAS_VALUES) shared.values[own + 32 * k] = values[k];
+        atomic_add(cursors + own_digit(k), 1u);
+      }
+      if constexpr (!DIRECT) digits.keep_packed();
     }
     sync_block();
 
@@ -156,14 +172,15 @@ KEEL_INLINE void radix_pass(KeysIn keys_in, KeysOut keys_out, ValuesIn values_in
     if (thread < RADIX) {
       KEEL_UNROLL
       for (int warp = 0; warp < S::WARPS; warp++) of_digit += shared.cursors[warp][thread];
+      if (u32(thread) == mask) of_digit -= padding;
       if (!again) look_back.publish(of_digit, block_index() ? LookBack::TOTAL : LookBack::PREFIX);
     }
     // Two counts ride above the sum: of digits that are common, and of digits that fill the tile.
     u32 marked = of_digit | u32(of_digit > S::TILE / 4) << 20 | u32(of_digit == u32(count)) << 24;
     u32 digit_start = block_sum_before<S::THREADS>(marked, all) & 0xfffff;
-    bool uniform = all >> 24, use_ballots = all >> 20 || again || !full;
+    bool uniform = all >> 24, use_ballots = all >> 20 || again;
     if (thread < RADIX) {
-      u32 place = digit_start;
+      u32 place = shared.digit_starts[thread] = digit_start;
       KEEL_UNROLL
       for (int warp = 0; warp < S::WARPS; warp++) {
         u32 of_warp = shared.cursors[warp][thread];
@@ -174,46 +191,38 @@ KEEL_INLINE void radix_pass(KeysIn keys_in, KeysOut keys_out, ValuesIn values_in
     sync_block();
 
     // Order the tile.
-    auto settle = [&](int k, u32 digit, u32 place) {
+    auto settle = [&](int k, u32 place) {
       if constexpr (DIRECT) shared.keys[place] = keys[k];
-      else shared.order[place] = digit << 16 | (own + 32 * k);
+      else shared.order[place] = own + 32 * k;
     };
-    if (uniform) {
+    if (has_keys && uniform) {
       KEEL_UNROLL
-      for (int k = 0; k < ITEMS; k++) settle(k, digit_of(keys[k]), own + 32 * k);
-    } else if (use_ballots) {
+      for (int k = 0; k < ITEMS; k++) settle(k, own + 32 * k);
+    } else if (has_keys && use_ballots) {
       KEEL_UNROLL
       for (int k = 0; k < ITEMS; k++) {
-        bool exists = own + 32 * k < count;
-        u32 digit = digit_of(keys[k]), peers = same_digit(digit), place = cursors[digit];
-        if (!full) peers &= ballot(exists);
+        u32 digit = own_digit(k), peers = same_digit(digit), place = cursors[digit];
         sync_warp();
         place += count_ones(peers & lanes_below());
         if (peers >> lane == 1) cursors[digit] = place + 1;
-        if (exists) settle(k, digit, place);
+        settle(k, place);
         sync_warp();
       }
-    } else {
-      constexpr int BATCH = ITEMS % 8 == 0 ? 8 : ITEMS % 4 == 0 ? 4 : ITEMS % 2 == 0 ? 2 : 1;
+    } else if (has_keys) {
+      constexpr int BATCH = 8;
       KEEL_UNROLL
-      for (int k = 0; k < ITEMS; k += BATCH) {
+      for (int first = 0; first < ITEMS; first += BATCH) {
         u32 places[BATCH];
         KEEL_UNROLL
-        for (int j = 0; j < BATCH; j++) {
-          places[j] = atomic_add(cursors + digit_of(keys[k + j]), 1u);
+        for (int k = first; k < least(first + BATCH, ITEMS); k++) {
+          places[k - first] = atomic_add(cursors + own_digit(k), 1u);
           if (!KEEL_GPU) sync_warp();  // Fibers do not advance in step, and would always fail the check.
         }
         KEEL_UNROLL
-        for (int j = 0; j < BATCH; j++) settle(k + j, digit_of(keys[k + j]), places[j]);
+        for (int k = first; k < least(first + BATCH, ITEMS); k++) settle(k, places[k - first]);
       }
     }
 
-    Value values[ITEMS];
-    if constexpr (HAS_VALUES) {
-      KEEL_UNROLL
-      for (int k = 0; k < ITEMS; k++)
-        if (own + 32 * k < count) values[k] = values_in.load(base + own + 32 * k);
-    }
     if (thread < RADIX && !again) {
       i64 start = starts[thread];
       u32 before = look_back.before();
@@ -229,32 +238,23 @@ KEEL_INLINE void radix_pass(KeysIn keys_in, KeysOut keys_out, ValuesIn values_in
     KEEL_UNROLL
     for (int k = 0; k < ITEMS; k++) {
       int place = thread + k * S::THREADS, previous = k ? place - 1 : greatest(place - 1, 0);
-      if (place >= count) break;
+      if (place >= count + int(padding)) break;
       if constexpr (DIRECT) {
         Key key = shared.keys[place];
         disordered |= Bits(Ranking::of(shared.keys[previous])) << unsorted_bits > Bits(Ranking::of(key)) << unsorted_bits;
-        keys_out.store(shared.targets[digit_of(key)] + place, key);
+        if (place < count) keys_out.store(shared.targets[digit_of(key)] + place, key);
       } else {
-        u32 entry = shared.order[place];
-        disordered |= shared.order[previous] > entry;
-        keys_out.store(shared.targets[entry >> 16] + place, shared.keys[entry & 0xffff]);
+        u32 origin = shared.order[place];
+        Key key = shared.keys[origin];
+        u32 digit = origin < u32(count) ? digit_of(key) : mask;
+        disordered |= shared.order[previous] > origin && shared.digit_starts[digit] != place;
+        if (place >= count) continue;
+        i64 position = shared.targets[digit] + place;
+        keys_out.store(position, key);
+        if constexpr (HAS_VALUES) values_out.store(position, shared.values[origin]);
       }
     }
-    if (sync_block_any(disordered) && !use_ballots) continue;
-
-    if constexpr (HAS_VALUES) {
-      KEEL_UNROLL
-      for (int k = 0; k < ITEMS; k++) shared.values[own + 32 * k] = values[k];
-      sync_block();
-      KEEL_UNROLL
-      for (int k = 0; k < ITEMS; k++) {
-        int place = thread + k * S::THREADS;
-        if (place >= count) break;
-        u32 entry = shared.order[place];
-        values_out.store(shared.targets[entry >> 16] + place, shared.values[entry & 0xffff]);
-      }
-    }
-    return;
+    if (!sync_block_any(disordered) || use_ballots) return;
   }
 }
 

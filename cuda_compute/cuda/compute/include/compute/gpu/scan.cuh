@@ -58,7 +58,7 @@ KEEL_INLINE void scan(In in, Out out, Op op, Init init, i64 n, u64* status) {
     if constexpr (HAS_INIT) {
       if (block_index() == 0) total = op(init.load(0), total);
     }
-    T prefix = LookBack<T, S::PAUSE>{status}.before(total, op);
+    T prefix = LookBack<T>{status}.before(total, op);
     if constexpr (HAS_INIT) {
       if (block_index() == 0) prefix = init.load(0);
     }

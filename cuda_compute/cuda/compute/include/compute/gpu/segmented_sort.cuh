@@ -41,6 +41,7 @@ KEEL_INLINE void sort_short_segments(In in, Out out, Less less, Offsets offsets,
   KEEL_SHARED struct alignas(16) { i64 shift; int end; } owned[S::THREADS];
   int thread = thread_index();
   i64 index = i64(block_index()) * batch + thread;
+  S::read_ahead(offsets, index - thread, segments, batch);
   Segment own = thread < batch && index < segments ? Segment::at(offsets, index, n) : Segment{};
   all[thread] = own;
   if (thread < SIZES) counts[thread] = 0;
@@ -80,7 +81,7 @@ KEEL_INLINE void sort_short_segments(In in, Out out, Less less, Offsets offsets,
         for (int k = 0; k < S::ROWS; k++) {
           int place = thread + k * S::THREADS;
           auto [shift, end] = owned[u32(place) / S::ROWS];
-          if (place < end) visit(k, shift + place);
+          if (place < end) visit(k, shift + u32(thread) + k * S::THREADS);
         }
       };
       T items[S::ROWS];

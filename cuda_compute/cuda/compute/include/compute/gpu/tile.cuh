@@ -7,8 +7,8 @@ namespace keel::gpu {
 
 // Each thread takes ROWS vectors of V consecutive items. A row is one vector from each lane of a warp,
 // so every access is coalesced.
-template <int THREADS_, int V_, int ROWS_, int AHEAD = 0, int PAUSE_ = 0> struct Shape {
-  static constexpr int THREADS = THREADS_, V = V_, ROWS = ROWS_, PAUSE = PAUSE_;
+template <int THREADS_, int V_, int ROWS_, int AHEAD = 0> struct Shape {
+  static constexpr int THREADS = THREADS_, V = V_, ROWS = ROWS_;
   static constexpr int WARPS = THREADS / 32, ROW = 32 * V, WARP_ITEMS = ROWS * ROW, TILE = WARPS * WARP_ITEMS;
 
   // The calling thread's first item, where each warp takes consecutive rows of the tile.
@@ -22,19 +22,17 @@ template <int THREADS_, int V_, int ROWS_, int AHEAD = 0, int PAUSE_ = 0> struct
   }
 };
 
-// Starts the loads of `count` vectors, `stride` items apart.
+// Starts the loads of ROWS vectors, `stride` items apart. Past `count` the last one repeats.
 template <class In, int V, int ROWS> struct Rows {
   decltype(fetch<V, true>(declared<In>(), 0)) rows[ROWS];
 
   KEEL_INLINE Rows(const In& in, i64 first, int stride, int count = ROWS) {
     if (aligned<V>(in)) {
       KEEL_UNROLL
-      for (int row = 0; row < ROWS; row++)
-        if (row < count) rows[row] = fetch<V, true>(in, first + row * stride);
+      for (int row = 0; row < ROWS; row++) rows[row] = fetch<V, true>(in, first + least(row, count - 1) * stride);
     } else {
       KEEL_UNROLL
-      for (int row = 0; row < ROWS; row++)
-        if (row < count) rows[row] = fetch<V, false>(in, first + row * stride);
+      for (int row = 0; row < ROWS; row++) rows[row] = fetch<V, false>(in, first + least(row, count - 1) * stride);
     }
   }
 

@@ -39,7 +39,9 @@ KEEL_INLINE void sample_cut_off(In in, i64 n, i64 k, TopKState<R>* state, R* sam
   if (own == 0 && !alone) state->gate.open(key);
   u32 few = 1;
   if (samples_help) {
-    i64 index = own * stretch + multiply_high(Shuffled::mix(key + own), stretch);
+    // A warp's lanes draw far apart, at random distances, so that the best samples seldom meet.
+    u32 warps = count / 32, turn = (own / 32 + u32(Shuffled::mix(~key + lane_index()) >> 33)) % warps;
+    i64 index = (lane_index() * warps + turn) * stretch + multiply_high(Shuffled::mix(key + own), stretch);
     R best = index < n ? ranked<R, Ranking>(in.load(index), index) : worst<R>();
     for (; few < 32 && count / (2 * few) >= greatest<u64>(16 * place, THREADS); few *= 2)
       best = better(best, shuffle_down(best, few));
@@ -136,8 +138,8 @@ KEEL_INLINE void pick_winners(In in, Writer writer, CountOut count_out, i64 n, u
     return;
   }
   auto source = [&](i64 i) { return trusted ? list[i] : ranked<R, Ranking>(in.load(i), i); };
-  u64 count = trusted ? listed : n, most = large ? capacity : least<u64>(2 * k + 64, FINALISTS);
-  R cut_off = count <= most ? worst<R>() : find_cut_off<THREADS, R>(source, count, k, most, shared.bins);
+  u64 count = trusted ? listed : n, most = large ? capacity : least<u64>(k + k / 4 + 64, FINALISTS);
+  R cut_off = count <= least<u64>(2 * most, large ? most : FINALISTS) ? worst<R>() : find_cut_off<THREADS, R>(source, count, k, most, shared.bins);
   if (leads) found = owned = 0;
   sync_block();
   for_each_ranked<THREADS, R>(source, count, [&](const R& item, i64 i) {

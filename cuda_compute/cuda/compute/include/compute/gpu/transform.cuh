@@ -8,7 +8,6 @@ namespace keel::gpu {
 template <class S, class In, class Out> KEEL_INLINE void transform(In in, Out out, i64 n) {
   constexpr int STRIDE = S::THREADS * S::V;
   i64 base = i64(block_index()) * S::TILE;
-  S::read_ahead(in, base, n);
   if (base + S::TILE <= n && aligned<S::V>(out)) {
     i64 first = base + thread_index() * S::V;
     Rows<In, S::V, S::ROWS> rows(in, first, STRIDE);
