@@ -16,7 +16,7 @@ PROGRAM = """
     from cuda.jit import Mutable, kernel
 
     runs, run = [], subprocess.run
-    subprocess.run = lambda *args, **keywords: runs.append(args) or run(*args, **keywords)
+    subprocess.run = lambda *args, **keywords: runs.extend(set(args[0]) & {"-shared"}) or run(*args, **keywords)
 
     @kernel
     def store(out: Mutable):
