@@ -1,5 +1,6 @@
 """Prints the seconds from a first call to its result, in a process that has a context and its data.
 
+The function is imported before the clock starts, on both sides: run.py times imports by themselves.
 Arguments: keel or nvidia, and then reduce, scan, select or sort.
 """
 
@@ -11,6 +12,7 @@ import torch
 from stacks import import_compute
 
 ITEMS = 1 << 20
+FUNCTIONS = {"reduce": "reduce_into", "scan": "inclusive_scan", "select": "select", "sort": "radix_sort"}
 
 
 def main() -> None:
@@ -22,6 +24,7 @@ def main() -> None:
         np.zeros(1, np.int32),
     )
     compute = import_compute(side)
+    getattr(compute, FUNCTIONS[algorithm])
     torch.cuda.synchronize()
 
     start = time.perf_counter()

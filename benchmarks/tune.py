@@ -38,7 +38,7 @@ def jobs_for(request: str) -> list[Job]:
 
 def main() -> None:
     jobs = [job for request in sys.argv[1:] for job in jobs_for(request)]
-    results = run_jobs(deal("keel", [[job] for job in jobs], min(os.cpu_count() or 1, 12)))
+    results = run_jobs(deal("keel", [[job] for job in jobs], min(os.cpu_count() or 1, 8)))
     for title in dict.fromkeys(job["title"] for job in jobs):
         print(title)
         for result in sorted((r for r in results if r["title"] == title), key=lambda r: r.get("ms", 1e9)):
