@@ -16,7 +16,7 @@ PROGRAM = """
     from cuda.jit import Mutable, kernel
 
     runs, run = [], subprocess.run
-    subprocess.run = lambda *args, **keywords: runs.extend(set(args[0]) & {"-shared"}) or run(*args, **keywords)
+    subprocess.run = lambda command, **rest: runs.extend({"-shared"} & set(command)) or run(command, **rest)
 
     @kernel
     def store(out: Mutable):

@@ -80,6 +80,22 @@ def test_whatever_a_kernel_reaches_is_read_at_each_call(compilations):
         next(result())
 
 
+def test_a_helper_may_name_itself_where_that_is_never_reached():
+    scale = 3
+
+    def helper(v):
+        return helper(v[0]) if scale is None else v * scale
+
+    @kernel
+    def compute(out: Disjoint):
+        out[thread.index()] += helper(2)
+
+    out = np.zeros(1)
+    for _ in range(3):
+        compute[1, 1](out)
+    assert out[0] == 18
+
+
 def test_a_repeated_call_runs_no_python():
     apply, x, out = mapper(), np.arange(3), np.zeros(3)
     launch, called = apply[1, 3], []

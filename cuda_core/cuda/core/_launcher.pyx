@@ -141,12 +141,11 @@ cdef class LaunchPlan:
                 threads = axis >= self.rank
                 for k in range(self.exclusive_count if axis < self.rank else 0):
                     threads = max(threads, <int64_t>call.words[call.span(self.exclusive[k]).word + self.rank - axis])
-                blocks[axis] = (threads + self.block[axis] * self.cluster[axis] - 1) // (self.block[axis] * self.cluster[axis])
+                blocks[axis] = divide_up(threads, self.block[axis] * self.cluster[axis])
             blocks[axis] *= self.cluster[axis]
         if given.block is None and self.rank == 2 and blocks[1] > MAX_BLOCKS_YZ:  # Rows go on along z.
-            threads = MAX_BLOCKS_YZ // self.cluster[1] * self.cluster[1]
-            blocks[2] = (blocks[1] + threads - 1) // threads
-            blocks[1] = (blocks[1] + blocks[2] * self.cluster[1] - 1) // (blocks[2] * self.cluster[1]) * self.cluster[1]
+            blocks[2] = divide_up(blocks[1], MAX_BLOCKS_YZ // self.cluster[1] * self.cluster[1])
+            blocks[1] = divide_up(blocks[1], blocks[2] * self.cluster[1]) * self.cluster[1]
         for axis in range(3):
             if blocks[axis] > (MAX_BLOCKS_YZ if axis else MAX_BLOCKS_X):
                 raise ValueError(
@@ -210,6 +209,11 @@ cdef class LaunchPlan:
         return keep_in_capture(call.queue, self.kernel) if capturing else 0
 
 
+@cython.cdivision(True)
+cdef inline int64_t divide_up(int64_t count, int64_t size) noexcept:
+    return (count + size - 1) // size
+
+
 cdef bint may_overlap(Call call, int array) except -1:
     """False if an array's extent meets no other's, and each of its strides steps over all the smaller ones."""
     cdef Span* own = call.span(array)
@@ -234,9 +238,9 @@ cdef int check_tiled(Call call, Span* array, str name) except -1:
     cdef int64_t* strides = <int64_t*>call.words + array.word + 1 + array.ndim
     cdef bint fits = array.size > 0 and 1 <= array.ndim <= 5 and array.data % 16 == 0
     cdef int axis
-    for axis in range(array.ndim):
-        fits &= strides[axis] == array.itemsize if axis == array.ndim - 1 else strides[axis] > 0 and strides[axis] % 16 == 0
-    if not fits:
+    for axis in range(array.ndim - 1):
+        fits &= strides[axis] > 0 and strides[axis] % 16 == 0
+    if not fits or strides[array.ndim - 1] != array.itemsize:
         raise ValueError(
             f"Tile copies need {name} to be non-empty and contiguous along its last axis, with an address and other "
             f"strides that are multiples of 16 bytes; it has address {array.data:#x} and strides "

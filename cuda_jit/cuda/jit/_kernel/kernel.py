@@ -105,9 +105,9 @@ class Kernel(Launcher):
             plan = self._plans[call.key, block, wide, device] = compiled._load(device)
         shortcut = shortcuts.find(vars(self), "_function", len(arguments), self._shortcut)
         quick = shortcut.pack(arguments)
-        if (
-            quick and self._pack(self._function, *arguments).key == call.key
-        ):  # No other thread changed a capture.
+        # Another thread may have changed a capture, and a helper that names itself is packed differently.
+        unchanged = self._pack(self._function, *arguments).key == call.key
+        if quick and unchanged and quick.word_count == call.word_count:
             shortcut.remember(quick, block, wide, plan)
             self._shortcut = shortcut
         return call, plan

@@ -44,8 +44,11 @@ template <Scope SCOPE, class Bits> KEEL_INLINE Bits swap_if(Bits* address, Bits 
   if constexpr (sizeof(Bits) == 2) {
     Bits old;
     if constexpr (SCOPE == SYSTEM)
-      asm volatile("atom.sys.cas.b16 %0, [%1], %2, %3;" : "=h"(old) : "l"(address), "h"(expected), "h"(value) : "memory");
-    else asm volatile("atom.cas.b16 %0, [%1], %2, %3;" : "=h"(old) : "l"(address), "h"(expected), "h"(value) : "memory");
+      asm volatile("atom.sys.cas.b16 %0, [%1], %2, %3;"
+                   : "=h"(old) : "l"(address), "h"(expected), "h"(value) : "memory");
+    else
+      asm volatile("atom.cas.b16 %0, [%1], %2, %3;"
+                   : "=h"(old) : "l"(address), "h"(expected), "h"(value) : "memory");
     return old;
   } else {
     KEEL_SCOPED(atomicCAS, address, expected, value);
@@ -113,7 +116,8 @@ template <Operation OPERATION, Scope SCOPE, class T> KEEL_INLINE T relaxed(T* ad
 
 // Returns the item's earlier value.
 template <Operation OPERATION, Scope SCOPE, Order ORDER, class T, int RANK, class... Index>
-KEEL_INLINE T apply(const Launch& launch, int site, const View<T, RANK, true>& view, T value, T expected, Index... index) {
+KEEL_INLINE T apply(const Launch& launch, int site, const View<T, RANK, true>& view, T value, T expected,
+                    Index... index) {
   char* address;
   if (OPERATION == LOAD || OPERATION == EXCHANGE || OPERATION == COMPARE_EXCHANGE) let_others_run();
   if (!locate<~0u>(launch, site, view, address, index...)) return T{};

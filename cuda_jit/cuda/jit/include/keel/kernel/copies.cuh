@@ -30,7 +30,8 @@ KEEL_INLINE void arrive(char* barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(in_shared(barrier)) : "memory");
 }
 KEEL_INLINE void expect(char* barrier, u32 bytes) {
-  asm volatile("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%0], %1;" ::"r"(in_shared(barrier)), "r"(bytes) : "memory");
+  asm volatile("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%0], %1;"
+               ::"r"(in_shared(barrier)), "r"(bytes) : "memory");
 }
 KEEL_INLINE void wait(const Launch&, int, char* barrier, i64 phase) {
   for (u32 ended = 0; !ended;)
@@ -44,7 +45,9 @@ template <int BYTES> KEEL_INLINE void start_piece(const Launch&, int, char* to, 
   else asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(in_shared(to)), "l"(from), "n"(BYTES) : "memory");
 }
 KEEL_INLINE void commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-template <int PENDING> KEEL_INLINE void wait_groups() { asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory"); }
+template <int PENDING> KEEL_INLINE void wait_groups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
 
 KEEL_INLINE void start_load(const Launch&, int, char* to, const char* from, u32 bytes, char* barrier) {
   expect(barrier, bytes);
@@ -161,15 +164,18 @@ KEEL_INLINE char* pick_barrier(const Launch& launch, int site, char* first, i64 
   return first + (require(launch, site, u64(position) < u64(count), index, count) ? position : 0) * BARRIER_BYTES;
 }
 
-template <class T> KEEL_INLINE void start(const Launch& launch, int site, const View<T, 1, true>& to, const View<T, 1, true>& from) {
-  if (!require(launch, site, to.shape[0] == from.shape[0], to.shape[0], from.shape[0]) || to.broken || from.broken) return;
+template <class T>
+KEEL_INLINE void start(const Launch& launch, int site, const View<T, 1, true>& to, const View<T, 1, true>& from) {
+  if (!require(launch, site, to.shape[0] == from.shape[0], to.shape[0], from.shape[0])) return;
+  if (to.broken || from.broken) return;
   if (is_in_chunks<16>(to) && is_in_chunks<16>(from)) {
     for (int at = 0; at < int(bytes_of(to)); at += 16) start_piece<16>(launch, site, to.data + at, from.data + at);
     return;
   }
   for (int k = 0; k < int(to.shape[0]); k++) {
     char *target = to.at(k * to.strides[0]), *source = from.at(k * from.strides[0]);
-    if constexpr (!KEEL_GPU || (sizeof(T) >= 4 && sizeof(T) == alignof(T))) start_piece<sizeof(T)>(launch, site, target, source);
+    if constexpr (!KEEL_GPU || (sizeof(T) >= 4 && sizeof(T) == alignof(T)))
+      start_piece<sizeof(T)>(launch, site, target, source);
     else write<T, true>(target, read<T, true>(source));
   }
 }
@@ -190,7 +196,8 @@ KEEL_INLINE void tile(const Launch& launch, int site, int map, const View<T, RAN
   bool fits = is_in_chunks<128>(tile) && origin[RANK - 1] * sizeof(T) % 16 == 0;
   KEEL_UNROLL
   for (i64 position : origin) fits &= position == i32(position) && (LOADS || position >= 0);
-  if (require(launch, site, fits, index...) && !tile.broken) start_tile<LOADS>(launch, site, map, tile, array, origin, barrier);
+  if (require(launch, site, fits, index...) && !tile.broken)
+    start_tile<LOADS>(launch, site, map, tile, array, origin, barrier);
 }
 
 }  // namespace keel::copies

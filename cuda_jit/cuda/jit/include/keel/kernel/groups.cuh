@@ -47,7 +47,9 @@ inline void meet_all(fibers::Barrier& barrier, u64 blocks) {
   fibers::meet(barrier, 0);
 }
 inline void meet_cluster() { meet_all(first_of_cluster()->cluster_barrier, CLUSTER_BLOCKS); }
-inline void meet_grid(const Launch&) { meet_all((fibers::block - fibers::block->index)->grid_barrier, fibers::block->grid); }
+inline void meet_grid(const Launch&) {
+  meet_all((fibers::block - fibers::block->index)->grid_barrier, fibers::block->grid);
+}
 
 inline char* in_block(char* address, u32 rank) { return first_of_cluster()[rank].shared + (address - shared_arena()); }
 

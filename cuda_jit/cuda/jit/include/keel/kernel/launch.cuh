@@ -16,7 +16,9 @@
 namespace keel {
 
 template <class T> KEEL_INLINE constexpr T along(int axis, T x, T y, T z) { return axis == 0 ? x : axis == 1 ? y : z; }
-KEEL_INLINE constexpr u32 block_extent(int axis) { return along(axis, config::BLOCK_X, config::BLOCK_Y, config::BLOCK_Z); }
+KEEL_INLINE constexpr u32 block_extent(int axis) {
+  return along(axis, config::BLOCK_X, config::BLOCK_Y, config::BLOCK_Z);
+}
 KEEL_INLINE constexpr u32 cluster_extent(int axis) {
   return along(axis, config::CLUSTER_X, config::CLUSTER_Y, config::CLUSTER_Z);
 }
@@ -57,9 +59,15 @@ struct Launch {
 
 #if KEEL_GPU
 
-template <int AXIS> KEEL_INLINE u32 raw_thread(const Launch&) { return along(AXIS, threadIdx.x, threadIdx.y, threadIdx.z); }
-template <int AXIS> KEEL_INLINE u32 raw_block(const Launch&) { return along(AXIS, blockIdx.x, blockIdx.y, blockIdx.z); }
-template <int AXIS> KEEL_INLINE u32 raw_grid(const Launch&) { return along(AXIS, gridDim.x, gridDim.y, gridDim.z); }
+template <int AXIS> KEEL_INLINE u32 raw_thread(const Launch&) {
+  return along(AXIS, threadIdx.x, threadIdx.y, threadIdx.z);
+}
+template <int AXIS> KEEL_INLINE u32 raw_block(const Launch&) {
+  return along(AXIS, blockIdx.x, blockIdx.y, blockIdx.z);
+}
+template <int AXIS> KEEL_INLINE u32 raw_grid(const Launch&) {
+  return along(AXIS, gridDim.x, gridDim.y, gridDim.z);
+}
 
 KEEL_INLINE int thread_rank_in_block() {
   return threadIdx.x + config::BLOCK_X * ((config::BLOCK_Y > 1 ? threadIdx.y : 0) +
@@ -120,7 +128,8 @@ template <class... Detail> KEEL_INLINE bool require(const Launch& launch, int si
 }
 
 // These two come last in every thread. The shape of an argument is fetched only now.
-template <int COUNT> KEEL_INLINE void note_shape(const Launch& launch, const Words<COUNT>& words, int array, int word, int rank) {
+template <int COUNT>
+KEEL_INLINE void note_shape(const Launch& launch, const Words<COUNT>& words, int array, int word, int rank) {
   if (launch.fault.site >> Fault::SITE_BITS != Fault::FIRST_ARGUMENT + array) return;
   KEEL_UNROLL
   for (int axis = 0; axis < config::FAULT_AXES; axis++)

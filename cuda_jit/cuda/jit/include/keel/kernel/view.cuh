@@ -52,7 +52,8 @@ struct Index {
   i32 low, high;  // As in Fault.
 
   static KEEL_INLINE Index of(Inside given, Position) {
-    return {given.position, true, i32(given.position), i32((given.position - Position(i32(given.position))) >> 31 >> 1)};
+    i32 low = i32(given.position);
+    return {given.position, true, low, i32((i64(given.position) - low) >> 32)};
   }
 
   template <class Given> static KEEL_INLINE Index of(Given given, Position extent) {
@@ -95,7 +96,8 @@ KEEL_INLINE bool locate(const Launch& launch, int site, const View<T, RANK, ALIG
     if (!(AXES >> axis & 1)) continue;
     inside &= indices[axis].inside;
     // Axis by axis, constant strides end up in an instruction's immediate offset.
-    if (site >> Fault::SITE_BITS == Fault::CONSTANT_SHAPE) address += i64(indices[axis].position) * (view.strides[axis] * view.UNIT);
+    if (site >> Fault::SITE_BITS == Fault::CONSTANT_SHAPE)
+      address += i64(indices[axis].position) * (view.strides[axis] * view.UNIT);
     else offset += indices[axis].position * view.strides[axis];
   }
   address += i64(offset) * view.UNIT;
@@ -108,7 +110,8 @@ KEEL_INLINE bool locate(const Launch& launch, int site, const View<T, RANK, ALIG
   for (int axis = 0; axis < least<int>(RANK, config::FAULT_AXES); axis++) {
     fault.low[axis] = is_first ? indices[axis].low : fault.low[axis];
     if (((sizeof(Given) == 8) || ...)) fault.high[axis] = is_first ? indices[axis].high : fault.high[axis];
-    if (site >> Fault::SITE_BITS == Fault::OWN_SHAPE) fault.shape[axis] = is_first ? view.shape[axis] : fault.shape[axis];
+    if (site >> Fault::SITE_BITS == Fault::OWN_SHAPE)
+      fault.shape[axis] = is_first ? view.shape[axis] : fault.shape[axis];
   }
   return inside & !view.broken;
 }
@@ -116,7 +119,8 @@ KEEL_INLINE bool locate(const Launch& launch, int site, const View<T, RANK, ALIG
 // Through the read-only cache, for memory that nothing writes while the kernel runs.
 template <class T> KEEL_INLINE T read_frozen(const char* address) {
 #if KEEL_GPU
-  if constexpr (sizeof(T) == alignof(T)) return bit_cast<T>(__ldg(reinterpret_cast<const Unsigned<sizeof(T)>*>(address)));
+  if constexpr (sizeof(T) == alignof(T))
+    return bit_cast<T>(__ldg(reinterpret_cast<const Unsigned<sizeof(T)>*>(address)));
 #endif
   return read<T, true>(address);
 }
@@ -131,7 +135,8 @@ KEEL_INLINE T load(const Launch& launch, int site, const View<T, RANK, ALIGNED>&
 }
 
 template <class T, int RANK, bool ALIGNED, class... Given>
-KEEL_INLINE void store(const Launch& launch, int site, const View<T, RANK, ALIGNED>& view, const T& value, Given... index) {
+KEEL_INLINE void store(const Launch& launch, int site, const View<T, RANK, ALIGNED>& view, const T& value,
+                       Given... index) {
   char* address;
   if (!locate<~0u>(launch, site, view, address, index...)) return;
   KEEL_ACCESS(launch, site, WRITE, address, sizeof(T));
@@ -184,7 +189,8 @@ template <class T, int RANK, bool ALIGNED> KEEL_INLINE bool is_dense(const View<
 }
 
 // For code that is not ours, which gets a bare pointer.
-template <class T, int RANK> KEEL_INLINE T* pointer_to(const Launch& launch, int site, const View<T, RANK, true>& view) {
+template <class T, int RANK>
+KEEL_INLINE T* pointer_to(const Launch& launch, int site, const View<T, RANK, true>& view) {
   require(launch, site, is_dense(view));
   return reinterpret_cast<T*>(view.data);
 }
