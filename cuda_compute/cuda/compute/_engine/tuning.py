@@ -32,7 +32,7 @@ class Setting(NamedTuple):
 # A name that ends in a size is for items of that many bytes.
 SETTINGS = {
     "transform": Setting(256, 16, 8),
-    "reduce": Setting(256, 128, 4, grid=528, loads="streaming"),
+    "reduce": Setting(512, 128, 2, grid=264, loads="streaming"),
     "segmented_reduce": Setting(256, 64, 6, grid=6, ahead=1024, window=16384),
     "segmented_reduce/8": Setting(256, 128, 4, grid=4, ahead=1024, window=16384),
     "scan": Setting(512, 128, 2, ahead=64),
@@ -45,16 +45,17 @@ SETTINGS = {
     "compact/16": Setting(256, 256, 2, ahead=128),
     "partition": Setting(512, 128, 2, ahead=96),
     "histogram": Setting(1024, 32, 2, grid=2, loads="streaming"),
-    "search": Setting(512, 8, 2, grid=2, window=32768),
+    "search": Setting(1024, 8, 1, grid=1, window=32768),
     "radix_count": Setting(512, 64, 4, grid=4),
     "radix_keys": Setting(512, 96, 2, ahead=64, window=4),
     "radix_floats": Setting(512, 96, 2, ahead=64, window=4),
-    "radix_pairs": Setting(512, 144, 2, ahead=64, window=4),
+    "radix_pairs": Setting(512, 144, 2, window=4),
+    "radix_pairs/8": Setting(512, 160, 2, window=4),
     "block_sort": Setting(512, 68, 3),
     "merge": Setting(256, 68, 8),
     "merge/16": Setting(256, 68, 4),
     "segmented_sort": Setting(256, 68, 4, grid=5, ahead=1024),
-    "top_k": Setting(256, 128, 4, grid=32, loads="streaming"),
+    "top_k": Setting(256, 128, 4, grid=128, loads="streaming"),
 }
 
 

@@ -74,7 +74,8 @@ class _SegmentedSort(Algorithm):
         ).text
 
         def add(name: str, arguments: str, shape: tuning.Shape, *words: str) -> Any:
-            body = f"gpu::{name}<{shape}>(recoded({source.text}), recoded({target}), {arguments}, list, slots, key)"
+            ends = f"recoded({source.text}), recoded({target})"
+            body = f"gpu::{name}<{shape}>({ends}, {arguments}, list, slots, key)"
             extra = [*words, "list", "slots", "key", *spare_words]
             return code.kernel(name, "segmented_sort", body, extra, shape, overlapped=True)
 
