@@ -1,4 +1,4 @@
-"""Runs the manual's examples. Those of cuda.jit and cuda.compute are among their own tests."""
+"""Runs the manual's examples. Those of cuda.jit are among its own tests."""
 
 import re
 import subprocess
@@ -11,6 +11,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = {
     "README.md": (),
     "docs/bindings.md": pytest.mark.workspace,
+    "cuda_compute/README.md": (),
+    "docs/compute.md": (),
     "docs/core.md": pytest.mark.gpu,
     "docs/pathfinder.md": pytest.mark.workspace,
     "docs/stability.md": (),
