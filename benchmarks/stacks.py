@@ -5,7 +5,7 @@ from typing import Any
 
 
 def environment(side: str) -> dict[str, str]:
-    """"nvidia" is NVIDIA's cuda.compute, and "bindings" its bindings and core. ci/gpu.sh installs both."""
+    """The side "nvidia" is NVIDIA's cuda.compute, and "bindings" its bindings and core. See ci/gpu.sh."""
     if side == "keel":
         return dict(os.environ)
     path = {"nvidia": "KEEL_COMPUTE_PEER_PYTHONPATH", "bindings": "KEEL_PEER_PYTHONPATH"}.get(side, "")
