@@ -57,6 +57,8 @@ def test_bad_nodes_are_refused_and_not_added(definition, kernel, ints):
     for error, message, add in [
         (ValueError, "8 bytes of dst, which has 4", lambda: definition.memset(buffer, 0, 8)),
         (ValueError, "5 bytes of src", lambda: definition.memcpy(1, buffer, 5)),
+        (TypeError, "must be an address, not Array", lambda: definition.memset(ints(4096), 0, 4)),
+        (TypeError, "dptr must be an address, not str", lambda: definition.deallocate("4096")),
         (ValueError, "dst_owner is for a bare", lambda: definition.memset(buffer, 0, 1, dst_owner=1)),
         (TypeError, "takes 2 arguments", lambda: definition.launch(ONE, kernel("add"), buffer)),
         (NotImplementedError, "cluster", lambda: definition.launch(LaunchConfig(1, 2, 1), kernel("nothing"))),

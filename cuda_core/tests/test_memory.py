@@ -96,6 +96,24 @@ def test_bad_buffer_operations(device, stream):
             attempt()
 
 
+@pytest.mark.parametrize("wrong", [4096.5, np.float32(4096), "4096", np.array(4096)])
+def test_an_address_is_never_rounded_parsed_or_read_from_an_array(wrong):
+    for wrap in (core.Stream.from_handle, lambda address: Buffer.from_handle(address, 4)):
+        with pytest.raises(TypeError, match="must be an address"):
+            wrap(wrong)
+
+
+def test_from_handle_takes_integers_of_any_class_and_a_resource_that_can_free():
+    from cuda.bindings import driver
+
+    for address in (4096, np.uint64(4096), driver.CUdeviceptr(4096)):
+        assert Buffer.from_handle(address, np.int64(4)).handle == 4096
+    with pytest.raises(TypeError, match="'float'"):
+        Buffer.from_handle(4096, 1.5)
+    with pytest.raises(TypeError, match="mr must be a MemoryResource, not ndarray"):
+        Buffer.from_handle(4096, 4, np.zeros(1))
+
+
 @gpu
 def test_copy_batch(device, stream, ints):
     sources = [ints(1).buffer, ints().buffer, ints(2, 3).buffer, ints(4).buffer]

@@ -102,6 +102,12 @@ def test_an_error_shows_the_source_line(language, source, target, error):
         (lambda: compiled(EMPTY, arch="compute_90"), core.NVRTCError, "needs an arch like 'sm_90'"),
         (lambda: compiled(EMPTY, define_macro=[1]), TypeError, "define_macro takes"),
         (lambda: compiled(IR.format(""), "ptx", "nvvm", std="c++17"), core.CUDAError, "by NVVM: std"),
+        (lambda: core.Program(EMPTY, None), RuntimeError, "Unsupported code_type"),
+        (
+            lambda: core.Program(EMPTY, "c++", {"arch": "sm_90"}).compile("ptx", logs="a.txt"),
+            TypeError,
+            "logs",
+        ),
         (lambda: Linker(), ValueError, "At least one"),
         (lambda: Linker(b"code"), TypeError, "takes ObjectCode"),
         (lambda: linked("fatbin", "ptx"), ValueError, "Unsupported target type"),

@@ -8,6 +8,10 @@ from cuda.core._driver cimport CUdeviceptr, CUresult, check, cu, load_driver
 from cuda.core._handle cimport Handle, current_context, keep_in_capture
 from cuda.core._stream cimport default_stream, is_capturing, is_default, stream_handle
 
+from operator import index
+
+from cuda.core._handle import checked_address
+
 
 cdef class MemoryResource:
     """A source of buffers. A subclass defines allocate(), deallocate() and the properties."""
@@ -46,15 +50,17 @@ cdef class Buffer:
         raise RuntimeError("A Buffer comes from Device.allocate(), a MemoryResource or Buffer.from_handle()")
 
     @classmethod
-    def from_handle(cls, ptr, size_t size, mr=None, owner=None, *, stream=None):
+    def from_handle(cls, ptr, size, mr=None, owner=None, *, stream=None):
         """Wraps memory. `mr` frees it at the end, in the order of `stream`; or `owner` is kept alive."""
+        if mr is not None and not hasattr(mr, "deallocate"):
+            raise TypeError(f"mr must be a MemoryResource, not {type(mr).__name__}; any other keeper is the owner")
         if mr is not None and owner is not None:
             raise ValueError("A Buffer has a memory resource or an owner, not both")
         if stream is not None and mr is None:
             raise ValueError("stream orders the free, so it needs a memory resource")
         cdef Allocation allocation = Allocation.__new__(Allocation)
-        allocation.raw = <void*><uintptr_t>(0 if ptr is None else int(ptr))
-        allocation.size, allocation.parents = size, owner
+        allocation.raw = <void*><uintptr_t>(0 if ptr is None else checked_address("ptr", ptr))
+        allocation.size, allocation.parents = index(size), owner
         if mr is not None:
             if stream is not None or (mr.is_device_accessible and (size or current_context() is not None)):
                 allocation.free_on(stream_handle(default_stream() if stream is None else stream))

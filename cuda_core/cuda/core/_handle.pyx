@@ -309,3 +309,16 @@ cdef int keep_in_capture(CUstream stream, object owners) except -1:
     if state == CU_STREAM_CAPTURE_STATUS_ACTIVE:
         keep_in(graph, owners)
     return 0
+
+
+def checked_address(name, value):
+    """An integer, or a handle of cuda.bindings, as an int.
+
+    int() alone would round a float, parse a string, and take the item of a one-item array for its address.
+    """
+    if type(value) is int:
+        return value
+    is_handle = hasattr(value, "__int__") and not hasattr(value, "__float__")
+    if hasattr(value, "__dlpack__") or not (is_handle or hasattr(value, "__index__")):
+        raise TypeError(f"{name} must be an address, not {type(value).__name__}")
+    return int(value)

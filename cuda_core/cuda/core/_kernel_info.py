@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import namedtuple
+from operator import index
 from typing import TYPE_CHECKING, Any
 
 from cuda.core._device import Device
@@ -31,7 +32,7 @@ def _attribute(number: int, kind: type = int, *, settable: bool = False) -> Any:
         return kind(self._kernel._attribute(number, Device(self._device).device_id))
 
     def set_(self: KernelAttributes, value: int) -> None:
-        self._kernel._set_attribute(number, Device(self._device).device_id, value)
+        self._kernel._set_attribute(number, Device(self._device).device_id, index(value))
 
     return property(get, set_ if settable else None)
 
@@ -82,7 +83,7 @@ class KernelOccupancy:
         self._kernel = kernel
 
     def max_active_blocks_per_multiprocessor(self, block_size: int, dynamic_shared_memory_size: int) -> int:
-        return self._kernel._active_blocks(block_size, dynamic_shared_memory_size)
+        return self._kernel._active_blocks(index(block_size), index(dynamic_shared_memory_size))
 
     def max_potential_block_size(
         self, dynamic_shared_memory_needed: Any, block_size_limit: int

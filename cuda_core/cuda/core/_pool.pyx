@@ -21,6 +21,8 @@ from cuda.core._driver cimport (
 from cuda.core._handle cimport Scope, collect, enter, find_handle, keep_in_capture, leave, new_handle
 from cuda.core._stream cimport is_capturing, stream_handle
 
+from cuda.core._handle import checked_address
+
 cdef enum:
     CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4
 
@@ -39,7 +41,7 @@ cdef class StreamOrderedResource(MemoryResource):
 
     def deallocate(self, ptr, size, *, stream):
         """Takes memory back once the work now queued on `stream` is done."""
-        cdef CUdeviceptr address = 0 if ptr is None else int(ptr)
+        cdef CUdeviceptr address = 0 if ptr is None else checked_address("ptr", ptr)
         cdef Handle queue
         if address:
             queue = stream_handle(stream)

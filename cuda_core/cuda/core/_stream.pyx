@@ -1,6 +1,7 @@
 """Streams and events."""
 
 import os
+from operator import index
 
 from cuda.core._driver cimport (
     CU_EVENT_BLOCKING_SYNC,
@@ -17,6 +18,8 @@ from cuda.core._driver cimport (
 from cuda.core._faults cimport raise_for, raise_on, stream_key
 from cuda.core._handle cimport Scope, collect, context_handle, enter, find_handle, leave, new_handle
 
+from cuda.core._handle import checked_address
+
 
 cdef class Stream:
     """A queue of GPU work that runs in order. `await stream` waits for the work queued so far."""
@@ -27,7 +30,7 @@ cdef class Stream:
     @staticmethod
     def from_handle(handle):
         """Wraps a raw stream. If cuda.core did not make it, the caller keeps it alive."""
-        return wrap_stream(borrow(<CUstream><uintptr_t>int(handle), None))
+        return wrap_stream(borrow(<CUstream><uintptr_t>checked_address("handle", handle), None))
 
     def close(self):
         """Lets go of the stream. It is destroyed once no buffer needs it either."""
@@ -396,9 +399,11 @@ def checked_priority(Handle context, priority):
     cdef CUcontext raw = context.raw if context is not None else NULL
     with nogil:
         check(leave(&scope, enter(&scope, raw) or cu.cuCtxGetStreamPriorityRange(&lowest, &highest)))
-    if priority is not None and not highest <= priority <= lowest:
+    if priority is None:
+        return lowest
+    if not highest <= index(priority) <= lowest:
         raise ValueError(f"priority={priority} is out of range: {highest} is the highest and {lowest} the lowest")
-    return lowest if priority is None else priority
+    return priority
 
 
 def create_stream(Handle context not None, options=None):

@@ -12,7 +12,7 @@ from cuda.core._array import Array, ArrayView, memory_of
 from cuda.core._array_info import describe_capsule, describe_interface, request_capsule
 from cuda.core._buffer import Buffer, allocation_of
 from cuda.core._dlpack import exchange_capsule, export
-from cuda.core._handle import primary_context, within
+from cuda.core._handle import checked_address, primary_context, within
 from cuda.core._layout import _StridedLayout
 from cuda.core._stream import Stream
 
@@ -27,7 +27,7 @@ CU_STREAM_LEGACY = 1
 
 def _consumer(stream_ptr: SupportsInt | None) -> int | None:
     """The stream to order the producer's work before, if any."""
-    raw = -1 if stream_ptr is None else int(stream_ptr)
+    raw = -1 if stream_ptr is None else checked_address("stream_ptr", stream_ptr)
     return None if raw == -1 else raw or CU_STREAM_LEGACY
 
 

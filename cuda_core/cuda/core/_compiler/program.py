@@ -37,7 +37,7 @@ class Program:
     def __init__(
         self, code: str | bytes | bytearray, code_type: str, options: ProgramOptions | None = None
     ) -> None:
-        self._code, self._code_type = code, code_type.lower()
+        self._code, self._code_type = code, str(code_type).lower()
         source = source_bytes(code, self._code_type)
         self._options = coerce(ProgramOptions, options)
         module, name = COMPILERS[self._code_type]
@@ -66,6 +66,8 @@ class Program:
             )
         if isinstance(name_expressions, str | bytes):
             raise TypeError("name_expressions is a sequence of names, not one name")
+        if logs is not None and not hasattr(logs, "write"):
+            raise TypeError(f"logs must be a file or an io.StringIO, not {type(logs).__name__}")
         names = tuple(name_expressions or ())
         if cache is not None:
             from cuda.core.utils import make_program_cache_key

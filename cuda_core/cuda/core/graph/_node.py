@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from cuda.core._bindings import call, driver, require_driver
-from cuda.core._handle import ensure_context
+from cuda.core._handle import checked_address, ensure_context
 from cuda.core._live_set import LiveSet
 from cuda.core._stream import Event, event_handle
 from cuda.core.graph import _params
@@ -95,7 +95,7 @@ class Appender:
 
     def deallocate(self, dptr: int) -> _kinds.FreeNode:
         """Frees the memory of an allocation node."""
-        return self._add(driver.cuGraphAddMemFreeNode, int(dptr))
+        return self._add(driver.cuGraphAddMemFreeNode, checked_address("dptr", dptr))
 
     def memset(
         self,

@@ -10,6 +10,7 @@ from cuda.core._arguments import PackedArguments
 from cuda.core._bindings import driver, filled
 from cuda.core._buffer import Buffer, allocation_of, fill_pattern
 from cuda.core._device import Device
+from cuda.core._handle import checked_address
 from cuda.core._host_call import HostCall
 from cuda.core._kernel import Kernel
 from cuda.core._launch import LaunchConfig
@@ -53,7 +54,8 @@ def kernel_params(
 def operand(name: str, given: Buffer | int, owner: object, reach: int) -> tuple[int, object]:
     """The address and the owner of memory, of which a node touches `reach` bytes."""
     if not isinstance(given, Buffer):
-        return int(given), allocation_of(owner) if isinstance(owner, Buffer) else owner
+        address = checked_address(f"{name}, unless it is a Buffer,", given)
+        return address, allocation_of(owner) if isinstance(owner, Buffer) else owner
     if owner is not None:
         raise ValueError(f"{name}_owner is for a bare address, and {name} is a Buffer")
     allocation = allocation_of(given)
@@ -128,6 +130,7 @@ def alloc_params(
     params = filled(driver.CUDA_MEM_ALLOC_NODE_PARAMS, bytesize=index(size))
     params.poolProps.allocType = driver.CUmemAllocationType(memory)
     driver_pools.location(place, number, params.poolProps.location)
-    if access := [driver_pools.access(driver_pools.READ_WRITE, "device", int(peer)) for peer in peers or ()]:
+    ordinals = [Device(peer).device_id for peer in peers or ()]
+    if access := [driver_pools.access(driver_pools.READ_WRITE, "device", peer) for peer in ordinals]:
         filled(params, accessDescs=access, accessDescCount=len(access))
     return params
