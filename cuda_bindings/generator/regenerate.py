@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import re
 import subprocess
 import sys
 import tempfile
@@ -58,6 +59,8 @@ def main() -> None:
     parser.add_argument("--toolkit", metavar="X.Y", help="fetched with pip if it is not the installed one")
     parser.add_argument("--check", action="store_true", help="change nothing; fail if the model differs")
     options = parser.parse_args()
+    if options.toolkit is not None and not re.fullmatch(r"\d+\.\d+", options.toolkit):
+        parser.error(f"--toolkit is {options.toolkit!r}; expected a major.minor version, such as 13.3")
     with tempfile.TemporaryDirectory() as scratch:
         toolkit = Toolkit.find()
         if options.toolkit not in (None, toolkit.version):

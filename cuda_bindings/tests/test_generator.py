@@ -143,3 +143,9 @@ def test_regenerating_prints_the_difference_and_rewrites_the_model(tmp_path, mon
     newer = toy_toolkit(tmp_path / "newer", header=HEADER.replace("= 7", "= 7, TOY_ERROR_EMPTY"))
     assert regenerate.regenerate(newer, write=False) and path.read_text() == before
     assert capsys.readouterr().out == "toy:\n enum toyResult\n+  TOY_ERROR_EMPTY = 8\n"
+
+
+def test_regenerating_takes_only_a_major_and_minor_version():
+    command = [sys.executable, "-m", "generator.regenerate", "--toolkit", "13.3.1"]
+    done = subprocess.run(command, cwd=COMPONENT, capture_output=True, text=True)
+    assert done.returncode == 2 and "expected a major.minor version" in done.stderr

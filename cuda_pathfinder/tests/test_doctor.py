@@ -132,6 +132,8 @@ def test_compilers(machine):
     report, findings = doctor(machine)
     assert report["rust"] == {"path": rustc, "version": "rustc 1.96.0"}
     assert "CXX names no-such-compiler" in findings["no-host-compiler"]
+    machine.environ["CXX"] = "'g++"
+    assert "CXX is not a command" in doctor(machine)[1]["no-host-compiler"]
 
 
 @pytest.mark.gpu

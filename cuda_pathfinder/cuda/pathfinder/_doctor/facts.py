@@ -115,7 +115,10 @@ def _packages() -> list[Report]:
 
 def _program(variable: str, *names: str) -> Report | None:
     """The program that a variable names, or else the first of `names` on PATH."""
-    given = shlex.split(os.environ.get(variable, ""), posix=os.name == "posix")
+    try:
+        given = shlex.split(os.environ.get(variable, ""), posix=os.name == "posix")
+    except ValueError as error:
+        return {"error": f"{variable} is not a command ({error})"}
     path = next(filter(None, map(shutil.which, given[:1] or names)), None)
     if path is None:
         return {"error": f"{variable} names {given[0]}, which is not a program"} if given else None
