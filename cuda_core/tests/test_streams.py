@@ -106,6 +106,21 @@ def test_the_default_stream_is_resolved_on_each_thread(device):
     assert ThreadPoolExecutor(1).submit(on_new_thread).result() == device.context
 
 
+@pytest.mark.parametrize(
+    ("setting", "outcome"),
+    [("", "legacy"), ("00", "legacy"), ("1", "per-thread"), ("false", "is 'false'; expected 0 or 1")],
+)
+def test_the_variable_chooses_the_default_stream(setting, outcome):
+    source = """
+        try:
+            from cuda.core._stream import default_stream
+            print(default_stream())
+        except ValueError as error:
+            print(error)
+    """
+    assert outcome in run_python(source, CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM=setting)
+
+
 @gpu
 def test_green_contexts_share_memory_and_split_the_device(device, run, ints):
     whole = device.resources.sm

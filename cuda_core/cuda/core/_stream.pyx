@@ -458,11 +458,18 @@ cpdef Handle event_handle(Event event):
     return event._handle
 
 
+cdef bint wants_per_thread_stream() except -1:
+    """Reads the variable as cuda.bindings does, so that both mean one thing by the default stream."""
+    variable = "CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM"
+    setting = os.environ.get(variable, "").strip() or "0"
+    if not setting.removeprefix("-").isdecimal():
+        raise ValueError(f"{variable} is {setting!r}; expected 0 or 1")
+    return int(setting) != 0
+
+
 cdef Stream LEGACY = Stream.from_handle(CU_STREAM_LEGACY)
 cdef Stream PER_THREAD = Stream.from_handle(CU_STREAM_PER_THREAD)
-cdef Stream DEFAULT = LEGACY
-if os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "0") not in ("", "0"):
-    DEFAULT = PER_THREAD
+cdef Stream DEFAULT = PER_THREAD if wants_per_thread_stream() else LEGACY
 LEGACY_DEFAULT_STREAM, PER_THREAD_DEFAULT_STREAM = LEGACY, PER_THREAD
 
 

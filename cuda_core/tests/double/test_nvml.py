@@ -54,6 +54,8 @@ def test_two_devices(first):
         "ok",
         "not supported",
     ]
+    with pytest.raises(TypeError, match="to_system_device"):
+        system.get_p2p_status(first, second.to_cuda_device(), "read")
 
 
 def test_events(first):

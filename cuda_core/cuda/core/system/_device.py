@@ -239,13 +239,20 @@ class Device(Part):
         return f"<system.Device {self.uuid} ({self.name})>"
 
 
+def _between(device1: Device, device2: Device, name: str, *args: object) -> Any:
+    for device in (device1, device2):
+        if not isinstance(device, Device):
+            raise TypeError(f"Expected a system.Device, as Device.to_system_device() gives; got {device!r}")
+    return device1._get(name, device2._handle, *args)
+
+
 def get_topology_common_ancestor(device1: Device, device2: Device) -> types.GpuTopologyLevel:
-    return member_of(types.GpuTopologyLevel, device1._get("topology_common_ancestor", device2._handle))
+    return member_of(types.GpuTopologyLevel, _between(device1, device2, "topology_common_ancestor"))
 
 
 def get_p2p_status(
     device1: Device, device2: Device, index: types.GpuP2PCapsIndex | str
 ) -> types.GpuP2PStatus:
     """Whether `device1` has the ability `index` towards `device2`."""
-    status = device1._get("p2p_status", device2._handle, number_of(types.GpuP2PCapsIndex, index))
+    status = _between(device1, device2, "p2p_status", number_of(types.GpuP2PCapsIndex, index))
     return member_of(types.GpuP2PStatus, status)
