@@ -2,6 +2,7 @@
 
 import os
 import stat
+import textwrap
 
 import numpy as np
 import pytest
@@ -99,3 +100,24 @@ def test_importing_loads_neither_the_compiler_nor_the_driver():
         print([name for name in sys.modules if name.startswith(("cuda.jit._frontend", "cuda.bindings"))])
     """
     assert run_python(program) == "[]"
+
+
+def test_an_operator_loads_only_the_parts_of_the_compiler_that_it_needs(tmp_path):
+    (tmp_path / "program.py").write_text(
+        textwrap.dedent("""
+        import sys
+        from cuda.core.dispatch import describe
+        from cuda.jit import embed
+
+        def loaded_after(function):
+            call = embed.packer(["f"])(function)
+            embed.Unit(embed.Target(), call.word_count).functor(describe(call)[0], [embed.type_of("i4")])
+            parts = ("_intrinsics", "_frontend.statements", "_frontend.views", "_kernel.generate")
+            return [part for part in parts if f"cuda.jit.{part}" in sys.modules]
+
+        print(loaded_after(lambda v: v * v + 1), loaded_after(lambda v: v.bit_count()))
+        """)
+    )
+    assert (
+        run_python(f"import runpy; runpy.run_path({str(tmp_path / 'program.py')!r})") == "[] ['_intrinsics']"
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 
@@ -13,9 +14,8 @@ _DIRECTIVE = '#include "'
 def _pieces(name: str, folders: tuple[str, ...]) -> tuple[str, ...]:
     """A header's text, cut at its includes: text, name, text, name, ..., text."""
     for folder in folders:
-        if os.path.exists(path := os.path.join(folder, name)):
-            with open(path, encoding="utf-8") as file:
-                first, *rest = file.read().replace("#pragma once", "").split(f"\n{_DIRECTIVE}")
+        with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, name), "rb", 0) as file:
+            first, *rest = file.read().decode().replace("#pragma once", "").split(f"\n{_DIRECTIVE}")
             return (first, *(part for piece in rest for part in piece.split('"', 1)))
     raise FileNotFoundError(f"no header {name} in {', '.join(folders)}")
 

@@ -6,23 +6,44 @@ a function that might, is the whole right side of a statement, and so happens on
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import operator
+from typing import TYPE_CHECKING, Any, Self
 
 from cuda.jit._errors import Location
 from cuda.jit._types import Native, Static, Type
 
+if TYPE_CHECKING:
+    from typing import NamedTuple as Node
+else:
 
-class Const(NamedTuple):
+    class Node(tuple):
+        """A NamedTuple that takes a tenth of the time to define, which every process's first call pays."""
+
+        def __init_subclass__(cls) -> None:
+            names = cls.__match_args__ = tuple(cls.__annotations__)
+            cls._defaults = tuple(vars(cls)[name] for name in names if name in vars(cls))
+            for position, name in enumerate(names):
+                setattr(cls, name, property(operator.itemgetter(position)))
+
+        def __new__(cls, *values: Any) -> Self:
+            missing = len(cls.__match_args__) - len(values)
+            return tuple.__new__(cls, values + cls._defaults[-missing:] if missing else values)
+
+        def _replace(self, **changes: Any) -> Self:
+            return tuple.__new__(type(self), map(changes.get, self.__match_args__, self))
+
+
+class Const(Node):
     type: Type
     value: Any
 
 
-class Var(NamedTuple):
+class Var(Node):
     type: Type
     name: str
 
 
-class Argument(NamedTuple):
+class Argument(Node):
     """A scalar or an array that starts at a word of the entry point's parameter."""
 
     type: Type
@@ -30,7 +51,7 @@ class Argument(NamedTuple):
     contiguous: bool = False
 
 
-class Apply(NamedTuple):
+class Apply(Node):
     """A C++ operator, or a function of the run-time headers."""
 
     type: Type
@@ -39,31 +60,31 @@ class Apply(NamedTuple):
     template: tuple[Type | str | int, ...] = ()
 
 
-class Cast(NamedTuple):
+class Cast(Node):
     type: Type
     value: Expr
 
 
-class Make(NamedTuple):
+class Make(Node):
     """A tuple, closure, record or complex number from its items."""
 
     type: Type
     items: tuple[Expr, ...]
 
 
-class Item(NamedTuple):
+class Item(Node):
     type: Type
     whole: Expr
     position: int
 
 
-class Call(NamedTuple):
+class Call(Node):
     type: Type
     function: Function
     args: tuple[Expr, ...]
 
 
-class Functor(NamedTuple):
+class Functor(Node):
     """A C++ function object that calls `function` with the callee and then its own arguments."""
 
     type: Type
@@ -71,7 +92,7 @@ class Functor(NamedTuple):
     callee: Expr
 
 
-class Load(NamedTuple):
+class Load(Node):
     """In a kernel, `site` is where a bad index is reported."""
 
     type: Type
@@ -83,21 +104,21 @@ class Load(NamedTuple):
 Expr = Const | Var | Argument | Apply | Cast | Make | Item | Call | Functor | Load
 
 
-class Assign(NamedTuple):
+class Assign(Node):
     """With no target the value is computed for its effects."""
 
     target: Var | None
     value: Expr
 
 
-class Store(NamedTuple):
+class Store(Node):
     array: Expr
     indices: tuple[Expr, ...]
     value: Expr
     site: int | None = None
 
 
-class Assembly(NamedTuple):
+class Assembly(Node):
     """Inline PTX. Each operand comes with its constraint letter."""
 
     text: str
@@ -105,19 +126,19 @@ class Assembly(NamedTuple):
     inputs: tuple[tuple[str, Expr], ...]
 
 
-class If(NamedTuple):
+class If(Node):
     test: Expr
     then: Block
     otherwise: Block
 
 
-class Loop(NamedTuple):
+class Loop(Node):
     """Repeats until a jump leaves it."""
 
     body: Block
 
 
-class For(NamedTuple):
+class For(Node):
     counter: Var
     start: Expr
     stop: Expr
@@ -125,15 +146,15 @@ class For(NamedTuple):
     body: Block
 
 
-class Jump(NamedTuple):
+class Jump(Node):
     keyword: str  # "break" or "continue"
 
 
-class Return(NamedTuple):
+class Return(Node):
     value: Expr
 
 
-class Line(NamedTuple):
+class Line(Node):
     """Says which Python line the following statements come from."""
 
     location: Location
@@ -143,7 +164,7 @@ Statement = Assign | Store | Assembly | If | Loop | For | Jump | Return | Line
 Block = list[Statement]
 
 
-class Function(NamedTuple):
+class Function(Node):
     name: str
     parameters: tuple[Var, ...]
     variables: tuple[Var, ...]

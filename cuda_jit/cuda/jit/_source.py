@@ -53,7 +53,7 @@ class Source:
         return Location(self.filename, self.name, line, text, start, end)
 
     def _find(self) -> Definition | None:
-        candidates = _definitions("".join(self.lines)).get((self.code.co_firstlineno, self.name), [])
+        candidates = list(_definitions("".join(self.lines), self.code.co_firstlineno, self.name))
         for node in candidates:
             if reason := _excess(node):
                 raise CompileError(f"{self.name} {reason}", (self.locate(node),))
@@ -83,20 +83,25 @@ def _lines(function: FunctionType) -> list[str]:
 
 
 @functools.lru_cache(maxsize=16)
-def _definitions(text: str) -> dict[tuple[int, str], list[Definition]]:
-    """The functions in a file, by first line and name."""
+def _statements(text: str) -> list[ast.stmt]:
     try:
-        tree = ast.parse(text)
+        return ast.parse(text).body
     except (SyntaxError, ValueError):
-        return {}
-    found: dict[tuple[int, str], list[Definition]] = {}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Lambda):
-            found.setdefault((node.lineno, "<lambda>"), []).append(node)
-        elif isinstance(node, ast.FunctionDef):
-            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
-            found.setdefault((first, node.name), []).append(node)
-    return found
+        return []
+
+
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def _definitions(text: str, line: int, name: str) -> Iterator[Definition]:
+    """The functions of a name that start on a line of a file."""
+    for statement in _statements(text):
+        if _first_line(statement) <= line <= (statement.end_lineno or line):
+            for node in ast.walk(statement):
+                named = getattr(node, "name", "<lambda>") == name
+                if named and isinstance(node, Definition) and _first_line(node) == line:
+                    yield node
 
 
 def _excess(definition: Definition) -> str | None:

@@ -26,6 +26,8 @@ def attribute(owner: ir.Expr, name: str) -> ir.Expr:
         return literal(getattr(type_.value, name))
     if isinstance(type_, Scalar) and name in ("real", "imag"):
         return arithmetic.complex_parts(owner)[name == "imag"]
+    if types.as_scalar(type_):
+        from cuda.jit import _intrinsics  # noqa: F401 - it gives numbers their methods
     if found := METHODS.get((type(types.as_scalar(type_) or type_), name)):
         return ir.Make(Bound(1, (), (Static(found), type_)), (ir.static(found), owner))
     if isinstance(type_, View) and name == "T" and type_.access != "own":

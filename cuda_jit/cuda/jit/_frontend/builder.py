@@ -9,26 +9,27 @@ from __future__ import annotations
 import ast
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from cuda.jit import _ir as ir
 from cuda.jit import _limits
 from cuda.jit._captures import Unusable
 from cuda.jit._conversion import convert, join
 from cuda.jit._errors import CompileError, Location, Rejected
-from cuda.jit._source import Source
+from cuda.jit._ir import Node
 from cuda.jit._types import INT64, Static, Type, View, parts_of
 
 if TYPE_CHECKING:
     from cuda.jit._frontend.calls import Program
     from cuda.jit._kernel.context import Context
     from cuda.jit._kernel.faults import Describe
+    from cuda.jit._source import Source
 
 Scope = dict[str, ir.Expr]
 Template = tuple[Type | str | int, ...]
 
 
-class Path(NamedTuple):
+class Path(Node):
     """Where one path ends, and what each name means there."""
 
     block: ir.Block
@@ -41,7 +42,7 @@ class Path(NamedTuple):
             self.block.insert(len(self.block) - leaves, ir.Assign(target, convert(value, target.type)))
 
 
-class Exits(NamedTuple):
+class Exits(Node):
     """The paths that leave one pass of a loop."""
 
     breaks: list[Path]
@@ -121,6 +122,12 @@ class Builder:
     def simple(self, value: ir.Expr) -> ir.Expr:
         """The value in a form that is cheap to repeat."""
         return value if isinstance(value, ir.Const | ir.Var) else self.keep(value)
+
+    def leave(self, value: ir.Expr) -> None:
+        """Returns from the function."""
+        self.emit(ir.Return(self.simple(value)))
+        self.returns.append(self.block)
+        self.reachable = False
 
     @contextlib.contextmanager
     def inside(self, block: ir.Block) -> Iterator[None]:

@@ -6,15 +6,13 @@ import ast
 import functools
 from typing import TYPE_CHECKING
 
-from cuda.jit import _intrinsics as intrinsics
 from cuda.jit import _ir as ir
 from cuda.jit import _types as types
+from cuda.jit._annotations import permission
 from cuda.jit._conversion import convert, item, join, make_tuple
 from cuda.jit._errors import CompileError, Rejected
-from cuda.jit._frontend import views
 from cuda.jit._frontend.builder import Builder, holds_local_array, identifier, usable
 from cuda.jit._frontend.expressions import lower
-from cuda.jit._frontend.statements import lower_block, lower_return
 from cuda.jit._types import Bound, Closure, Static, Storage, Type
 
 if TYPE_CHECKING:
@@ -49,7 +47,9 @@ class Program:
             passed = tuple(value for value in values if not isinstance(value.type, Static))
             return builder.keep(ir.Call(function.result, function, passed))
         if isinstance(type_, Static):
-            return intrinsics.call(builder, type_.value, args, keywords)
+            from cuda.jit import _intrinsics
+
+            return _intrinsics.call(builder, type_.value, args, keywords)
         raise Rejected(f"{type_!r} cannot be called")
 
     def adapter(self, callee: Type, arguments: tuple[Type, ...], result: Type | None) -> ir.Function:
@@ -59,7 +59,7 @@ class Program:
         first = ir.Const(callee, None) if isinstance(callee, Static) else parameters[0]
         try:
             value = self.call(builder, first, parameters[1:], {})
-            lower_return(builder, convert(value, result or types.storable(value.type)))
+            builder.leave(convert(value, result or types.storable(value.type)))
         except Rejected as rejection:
             where = (
                 (callee.recipe.source.locate(callee.recipe.source.node),)
@@ -95,11 +95,13 @@ class Program:
         with builder.located(source.node):
             if isinstance(source.node, ast.Lambda):
                 builder.emit(ir.Line(source.locate(source.node.body)))
-                lower_return(builder, lower(builder, source.node.body))
+                builder.leave(lower(builder, source.node.body))
             else:
+                from cuda.jit._frontend.statements import lower_block
+
                 lower_block(builder, source.node.body)
                 if builder.reachable:
-                    lower_return(builder, ir.static(None))
+                    builder.leave(ir.static(None))
             return self._finish(builder, source.name, tuple(parameters), annotation(closure, "return"))
 
     def _finish(
@@ -165,6 +167,9 @@ def _bind(callee: ir.Expr, args: Args, keywords: Keywords) -> list[ir.Expr]:
         if name not in given and f"={name}" not in recipe.names:
             raise Rejected(f"{title} is missing its argument {name!r}")
         value = given.get(name) or item(callee, recipe.names.index(f"={name}"))
-        value = views.held_to(value, annotation_class(callee.type, name), name)
+        if declared := permission(annotation_class(callee.type, name)):
+            from cuda.jit._frontend import views
+
+            value = views.held_to(value, declared, name)
         values.append(convert(value, annotation(callee.type, name) or value.type))
     return values

@@ -13,7 +13,7 @@ from cuda.jit import _ir as ir
 from cuda.jit._arguments import literal
 from cuda.jit._conversion import convert, enum_of, items, join, make_tuple, truth
 from cuda.jit._errors import CompileError, Rejected
-from cuda.jit._frontend import access, closures
+from cuda.jit._frontend import access
 from cuda.jit._frontend.builder import Builder, Path, unassigned, usable
 from cuda.jit._registry import METHODS, Reading
 from cuda.jit._types import Slice, Static, Text, Tuple, as_scalar
@@ -130,6 +130,8 @@ def _lower(builder: Builder, node: ast.expr) -> ir.Expr:
         case ast.Call():
             return _call(builder, node)
         case ast.Lambda():
+            from cuda.jit._frontend import closures
+
             return closures.define(builder, node)
         case ast.JoinedStr(parts):
             formats, values = (

@@ -23,12 +23,6 @@ def lower_block(builder: Builder, nodes: list[ast.stmt]) -> None:
             _lower(builder, node)
 
 
-def lower_return(builder: Builder, value: ir.Expr) -> None:
-    builder.emit(ir.Return(builder.simple(value)))
-    builder.returns.append(builder.block)
-    builder.reachable = False
-
-
 def _lower(builder: Builder, node: ast.stmt) -> None:
     match node:
         case ast.Pass() | ast.AnnAssign(value=None):
@@ -36,7 +30,7 @@ def _lower(builder: Builder, node: ast.stmt) -> None:
         case ast.Expr(value):
             lower(builder, value)
         case ast.Return(value):
-            lower_return(builder, lower(builder, value) if value else ir.static(None))
+            builder.leave(lower(builder, value) if value else ir.static(None))
         case ast.Assign(targets, value):
             result = lower(builder, value)
             for target in targets:
