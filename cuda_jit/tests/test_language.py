@@ -1,11 +1,13 @@
 """The Python that kernels can use. Where it can, a test runs the same function in CPython for its answer."""
 
+import collections
 import enum
 import functools
 import math
 import operator
 import types
 
+import ml_dtypes
 import numpy as np
 import pytest
 from keel_testing.compute import BF16, assert_same, get
@@ -93,6 +95,53 @@ def test_math(place):
     x, out = np.linspace(0.1, 5, 50), place.put(np.zeros((50, 7)))
     tabulate(f, place.put(x), out)
     np.testing.assert_allclose(get(out), [f(v) for v in x], rtol=1e-14)
+
+
+def test_math_on_integers(place):
+    def f(n):
+        k = abs(n) % 21
+        return (
+            *(math.gcd(n, 360), math.gcd(n, 84, -30), math.lcm(k, -6, 4), math.lcm(k, k), math.isqrt(abs(n))),
+            *(math.factorial(k), math.perm(12, k), math.comb(66, 13 + k), math.comb(k, 7), math.prod((k, 3))),
+        )
+
+    squares = [root * root + step for root in (2**26 + 1, 3037000499, 2**31 - 1) for step in (-1, 0, 1)]
+    agrees(place, f, np.array([*range(-30, 30), *squares, 2**63 - 1]), np.int64)
+
+
+def test_parts_of_floats(place):
+    def f(v):
+        bounded = max(min(v, 1e9), -1e9) if v == v else 0.0
+        return (
+            *(*math.frexp(v), *math.modf(v), math.ldexp(bounded, 5), math.ldexp(bounded, -(2**40))),
+            *(math.remainder(bounded, 2), math.isclose(v, 3), math.isclose(v, 0.4, abs_tol=0.2)),
+            *(np.sign(v), np.signbit(bounded), np.clip(v, -1, 2), np.clip(v, None, 2), np.square(bounded)),
+            *(np.where(v > 0, v, 7), v == float("inf"), math.hypot(v), complex(1, 2).conjugate().imag),
+        )
+
+    agrees(place, f, np.array([0, -0.0, 0.5, -2.75, 3, 3 + 1e-12, 5e-324, 1e308, np.inf, -np.inf, np.nan]))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, BF16, np.float32, np.int8, np.uint64])
+def test_the_limits_of_a_dtype(place, dtype):
+    info = np.iinfo if np.dtype(dtype).kind in "iu" else np.finfo
+
+    @kernel
+    def limits(out: Mutable):
+        out[0], out[1], out[2] = info(out.dtype).min, info(out.dtype).max, out.itemsize
+
+    out, expected = place.put(np.zeros(3, dtype)), (ml_dtypes.finfo if dtype is BF16 else info)(dtype)
+    limits[1, 1](out)
+    assert_same(out, np.array([expected.min, expected.max, expected.bits // 8], dtype))
+
+
+def test_a_captured_named_tuple_keeps_its_names(place):
+    def f(v):
+        return (line.slope * v + line.offset, line[0])
+
+    for values in ((2.0, 1), (3.0, -4)):
+        line = collections.namedtuple("Line", "slope offset")(*values)
+        agrees(place, f, np.arange(5.0))
 
 
 class Op(enum.IntEnum):

@@ -1,6 +1,7 @@
 """Each safety rule refuses what it should, and faults found at run time arrive with their line."""
 
 import inspect
+from typing import Annotated
 
 import numpy as np
 import pytest
@@ -209,6 +210,11 @@ def probe(which, k, x, out: Mutable):
             value = x[0, ::k][0]
         case 8:
             assert k < 0, f"k is {k:#x} and half is {k / 2:.1f}"
+        case 9:
+            value = x.shape[k]
+        case 10:
+            for _ in range(0, 3, k):
+                value += 1
     out[thread.x] = block.sum(value)
 
 
@@ -225,7 +231,27 @@ FAULTS = [
     (6, 7, IndexError, r"index \(:, 7\) is out of bounds for shape \(3, 4\)", "x[1:, k]", 0),
     (7, 0, ValueError, "a slice's step is zero", "x[0, ::k]", 0),
     (8, 17, AssertionError, "k is 0x11 and half is 8.5", "assert k < 0", 5),
+    (9, 2, IndexError, "index 2 is out of bounds for a tuple of 2", "x.shape[k]", 4),
+    (9, -3, IndexError, "index -3 is out of bounds for a tuple of 2", "x.shape[k]", 4),
+    (10, 0, ValueError, "step is zero", "range(0, 3, k)", 5),
 ]
+
+
+def test_permissions_are_found_inside_other_annotations(place):
+    @kernel
+    def fill(own: Disjoint | None, pair: tuple[Mutable, ...], tagged: Annotated[np.ndarray, Mutable]):
+        i = thread.index()
+        if i == 0:
+            pair[0][0], pair[1][0], tagged[0] = 2, 3, 4
+            if own is not None:
+                own[i] = 1
+
+    arrays = own, a, b, tagged = [place.put(zeros(1)) for _ in range(4)]
+    fill(own, (a, b), tagged)
+    fill[1, 1](None, (a, b), tagged)
+    assert [get(array)[0] for array in arrays] == [1, 2, 3, 4]
+    with pytest.raises(ValueError, match="own is Disjoint, but it overlaps"):
+        fill(a, (a, b), tagged)
 
 
 def test_faults_are_reported_and_the_thread_goes_on(place):
@@ -299,6 +325,16 @@ def two_barriers(x):
         block.sync()
 
 
+def two_calls_of_one_barrier(x):
+    def wait():
+        block.sync()  # here
+
+    if thread.x >= len(x):
+        wait()
+    else:
+        wait()
+
+
 def half_a_warp(x):
     if thread.x < len(x):
         warp.shuffle(1, 0)  # here
@@ -324,6 +360,7 @@ def missing_arrival(x):
     [
         (early_return, "only some threads of a block"),
         (two_barriers, "only some threads of a block"),
+        (two_calls_of_one_barrier, "only some threads of a block"),
         (half_a_warp, "only some threads of a warp"),
         (one_block_of_a_cluster, "only some threads of a cluster"),
         (one_block_of_a_grid, "only some threads of a grid"),

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, ClassVar
+from types import NoneType, UnionType
+from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
 
 import numpy as np
 
@@ -57,3 +58,14 @@ class Mutable(Permission):
 
 def permission(annotation: object) -> type[Permission] | None:
     return annotation if isinstance(annotation, type) and issubclass(annotation, Permission) else None
+
+
+def permission_inside(annotation: object) -> type[Permission] | None:
+    """That of `Mutable | None`, `tuple[Mutable, ...]` or `Annotated[Tensor, Mutable]`."""
+    origin = get_origin(annotation)
+    if origin not in (Annotated, Union, UnionType, tuple):
+        return permission(annotation)
+    found = {permission_inside(part) for part in get_args(annotation) if part not in (NoneType, ...)}
+    if origin is Annotated:
+        found.discard(None)
+    return found.pop() if len(found) == 1 else None

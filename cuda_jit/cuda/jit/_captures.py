@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cuda.jit._annotations import permission_inside
+
 if TYPE_CHECKING:
     import ast
 
@@ -24,6 +26,8 @@ Attributes = dict[str, "Attributes"]  # `config.scale.x` is {"scale": {"x": {}}}
 
 # Modules whose attributes are taken not to change, and so are not read again at each call.
 _SETTLED = {"builtins", "cmath", "cuda", "math", "ml_dtypes", "numba", "numpy", "operator"}
+# Classes whose instances are part of the code as they are.
+SETTLED_CLASSES = (type, ModuleType, BuiltinFunctionType, np.ufunc, type(np.where), np.dtype)
 
 
 class Fixed:
@@ -99,6 +103,8 @@ def is_opened(value: object) -> bool:
     kind = type(value)
     if isinstance(value, ModuleType):
         return value.__name__.partition(".")[0] not in _SETTLED
+    if isinstance(value, tuple):
+        return hasattr(kind, "_fields")
     return isinstance(value, type) or (kind not in _NATIVE and EXPANDERS[kind] is _expand_unknown)
 
 
@@ -176,7 +182,9 @@ class Recipe:
                 except Exception:  # Python ignores an annotation that names nothing, and so do we.
                     self._evaluated[annotation] = None
             annotation = self._evaluated[annotation]
-        return annotation if isinstance(annotation, type) else getattr(annotation, "dtype", None)
+        if isinstance(annotation, type):
+            return annotation
+        return permission_inside(annotation) or getattr(annotation, "dtype", None)
 
 
 def bound_names(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
@@ -259,7 +267,7 @@ class _Expanders(dict[type, Callable[[Any], Expansion] | None]):
 
     def __missing__(self, kind: type) -> Callable[[Any], Expansion] | None:
         expander: Callable[[Any], Expansion] | None
-        if issubclass(kind, type | ModuleType | BuiltinFunctionType | np.ufunc | np.dtype):
+        if issubclass(kind, SETTLED_CLASSES):
             expander = _expand_settled
         elif hasattr(kind, "__keel_expand__"):
             expander = kind.__keel_expand__

@@ -13,7 +13,20 @@ from cuda.jit._conversion import constant_int, convert, item, items, join, make_
 from cuda.jit._errors import Rejected
 from cuda.jit._frontend.builder import Builder
 from cuda.jit._registry import METHODS
-from cuda.jit._types import INT, INT64, Array, Bound, Namespace, Record, Scalar, Slice, Static, Tuple, View
+from cuda.jit._types import (
+    INT,
+    INT64,
+    UINT64,
+    Array,
+    Bound,
+    Namespace,
+    Record,
+    Scalar,
+    Slice,
+    Static,
+    Tuple,
+    View,
+)
 
 
 def attribute(owner: ir.Expr, name: str) -> ir.Expr:
@@ -39,12 +52,15 @@ def attribute(owner: ir.Expr, name: str) -> ir.Expr:
             return functools.reduce(
                 functools.partial(arithmetic.binary, operator.mul), shape(owner), literal(1)
             )
+        if name == "itemsize":
+            return ir.static(type_.item.size)
         if name == "ndim":
             return ir.static(type_.ndim)
         type_ = type_.item
     if name == "dtype" and isinstance(type_, Scalar | Record):
         return ir.static(type_.dtype)
-    raise Rejected(f"{owner.type!r} has no attribute {name!r} in compiled code")
+    hint = "; a named tuple loses its names as an argument, so unpack it" * (type(owner.type) is Tuple)
+    raise Rejected(f"{owner.type!r} has no attribute {name!r} in compiled code{hint}")
 
 
 def shape(array: ir.Expr) -> tuple[ir.Expr, ...]:
@@ -69,6 +85,13 @@ def indices(array: ir.Expr, index: ir.Expr) -> tuple[ir.Expr, ...]:
     for part in parts:
         number(part, "iu")
     return tuple(convert(part, INT64) for part in parts)
+
+
+def signed(value: ir.Expr) -> ir.Expr:
+    """An index or a bound as a signed integer. An unsigned one never becomes negative."""
+    if number(value, "biu") == UINT64:
+        value = ir.Apply(UINT64, "keel::least", (convert(value, UINT64), ir.Const(UINT64, 2**63 - 1)))
+    return convert(value, INT64)
 
 
 def subscript(builder: Builder, whole: ir.Expr, index: ir.Expr) -> ir.Expr:
@@ -103,9 +126,15 @@ def _alike(values: tuple[ir.Expr, ...]) -> bool:
 
 
 def _pick(builder: Builder, values: tuple[ir.Expr, ...], index: ir.Expr) -> ir.Expr:
-    """A run-time index into a tuple. One that is out of range gives the last item."""
+    """A run-time index into a tuple. One that is out of range gives the last item; a kernel reports it."""
     type_ = functools.reduce(join, (value.type for value in values))
-    index = builder.keep(convert(index, INT64))
+    index = builder.keep(signed(index))
+    inside = arithmetic.logical(
+        "&&",
+        arithmetic.compare(operator.ge, index, ir.static(-len(values))),
+        arithmetic.compare(operator.lt, index, ir.static(len(values))),
+    )
+    builder.require(inside, IndexError, f"index {{0}} is out of bounds for a tuple of {len(values)}", index)
     wrapped = arithmetic.binary(operator.add, index, ir.static(len(values)))
     index = builder.keep(
         arithmetic.select(arithmetic.compare(operator.lt, index, ir.static(0)), wrapped, index)

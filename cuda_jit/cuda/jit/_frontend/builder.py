@@ -17,7 +17,7 @@ from cuda.jit._captures import Unusable
 from cuda.jit._conversion import convert, join
 from cuda.jit._errors import CompileError, Location, Rejected
 from cuda.jit._ir import Node
-from cuda.jit._types import INT64, Static, Type, View, parts_of
+from cuda.jit._types import INT64, NONE, Static, Type, View, parts_of
 
 if TYPE_CHECKING:
     from cuda.jit._frontend.calls import Program
@@ -84,6 +84,13 @@ class Builder:
         """Calls, here and now, a function of the headers that takes the launch and a site first."""
         site = ir.Const(INT64, self.site(describe))
         return self.keep(ir.Apply(type_, function, (ir.LAUNCH, site, *args), template))
+
+    def require(self, holds: ir.Expr, exception: type[Exception], template: str, *details: ir.Expr) -> None:
+        """In a checked kernel, reports a fault unless a condition holds. `{0}` is the first detail."""
+        if self.program.kernel and self.kernel.options.checked:
+            self.effect(
+                NONE, "keel::require", lambda found: (exception, template.format(*found)), holds, *details
+            )
 
     def spend(self, steps: int, local_bytes: int = 0) -> None:
         self.steps, self.local_bytes = self.steps + steps, self.local_bytes + local_bytes

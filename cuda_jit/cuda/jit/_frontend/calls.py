@@ -29,6 +29,7 @@ class Program:
     def __init__(self, kernel: Context | None = None) -> None:
         self.kernel = kernel
         self.depth = self.steps = 0
+        self.meetings = 0  # The barriers and warp operations lowered so far.
         self.nested: dict[ast.AST, Recipe] = {}
         self.functions: list[ir.Function] = []
         self._known: dict[tuple[Type, ...], ir.Function] = {}
@@ -71,15 +72,20 @@ class Program:
 
     def _specialise(self, closure: Closure, arguments: tuple[Type, ...]) -> ir.Function:
         key = (closure, *arguments)
-        if key not in self._known:
-            if closure in self._active:
-                raise Rejected("compiled functions cannot be recursive; use a loop")
-            self._active.append(closure)
-            try:
-                self._known[key] = self._lower(closure, arguments)
-            finally:
-                self._active.pop()
-        return self._known[key]
+        if key in self._known:
+            return self._known[key]
+        if closure in self._active:
+            raise Rejected("compiled functions cannot be recursive; use a loop")
+        self._active.append(closure)
+        meetings = self.meetings
+        try:
+            function = self._lower(closure, arguments)
+        finally:
+            self._active.pop()
+        # The host tells barriers apart by their sites, so each call of a helper that has one needs its own.
+        if not (self.kernel and self.kernel.target.runs_on_host and self.meetings > meetings):
+            self._known[key] = function
+        return function
 
     def _lower(self, closure: Closure, arguments: tuple[Type, ...]) -> ir.Function:
         source = closure.recipe.source

@@ -54,6 +54,7 @@ _PHRASES = {
     "NamedExpr": "the := operator",
     "Set": "a set",
     "SetComp": "a comprehension",
+    "Starred": "a starred target (slice the tuple)",
 }
 
 Deferred = Callable[[], ir.Expr]

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from cuda.jit import _arithmetic as arithmetic
 from cuda.jit import _ir as ir
 from cuda.jit._captures import bound_names
-from cuda.jit._conversion import convert, item, join, make_tuple, number, retype
+from cuda.jit._conversion import convert, item, join, make_tuple, number, retype, truth
 from cuda.jit._errors import Rejected
 from cuda.jit._frontend import access
 from cuda.jit._frontend.builder import (
@@ -198,6 +198,8 @@ def _range_bounds(builder: Builder, node: ast.expr) -> tuple[ir.Expr, ...]:
     bounds = (ir.static(0), *args, ir.static(1)) if len(args) == 1 else (*args, ir.static(1))[:3]
     if bounds[2].type == Static(0):
         raise Rejected("range()'s step cannot be zero")
+    if not isinstance(bounds[2].type, Static):
+        builder.require(truth(bounds[2]), ValueError, "range()'s step is zero")
     return bounds
 
 

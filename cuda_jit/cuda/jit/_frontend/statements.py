@@ -72,6 +72,8 @@ def assign(builder: Builder, target: ast.expr, value: ir.Expr) -> None:
         case ast.Subscript(whole, index):
             access.store(builder, lower(builder, whole), lower(builder, index), value)
         case ast.Tuple(targets) | ast.List(targets):
+            if starred := [part for part in targets if isinstance(part, ast.Starred)]:
+                raise unsupported(starred[0])
             values = items(builder.keep(value))
             if len(values) != len(targets):
                 raise Rejected(f"cannot unpack {len(values)} values into {len(targets)} targets")

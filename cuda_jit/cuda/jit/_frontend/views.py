@@ -16,7 +16,7 @@ from cuda.jit._frontend import access
 from cuda.jit._frontend.builder import Builder, usable
 from cuda.jit._kernel import faults
 from cuda.jit._registry import method
-from cuda.jit._types import INT64, NONE, UINT64, Own, Slice, Static, Tuple, View
+from cuda.jit._types import INT64, NONE, Own, Slice, Static, Tuple, View
 
 _WHOLE = ir.Make(Slice((NONE,) * 3), (ir.static(None),) * 3)
 
@@ -81,10 +81,9 @@ def _per_axis(builder: Builder, array: View, index: ir.Expr) -> list[ir.Expr]:
 
 
 def position(value: ir.Expr) -> ir.Expr:
-    """An index or a bound as a signed integer. An unsigned one never becomes negative."""
-    if number(value, "iu") == UINT64:
-        value = ir.Apply(UINT64, "keel::least", (convert(value, UINT64), ir.Const(UINT64, 2**63 - 1)))
-    return convert(value, INT64)
+    """To NumPy a bool is a mask, and no index."""
+    number(value, "iu")
+    return access.signed(value)
 
 
 def _place(builder: Builder, array: View, parts: list[ir.Expr]) -> Place:

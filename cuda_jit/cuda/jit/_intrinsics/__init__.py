@@ -10,7 +10,7 @@ from cuda.jit._conversion import convert
 from cuda.jit._errors import Rejected
 from cuda.jit._frontend import reporting  # noqa: F401 - it adds print to the table
 from cuda.jit._frontend.builder import Builder
-from cuda.jit._intrinsics import atomics, builtins, mathematics  # noqa: F401 - they fill the table
+from cuda.jit._intrinsics import atomics, builtins, composed, mathematics  # noqa: F401 - they fill the table
 from cuda.jit._registry import LOWERINGS, Intrinsic
 
 

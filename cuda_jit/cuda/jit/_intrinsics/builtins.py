@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import operator
 from typing import Any
 
@@ -15,9 +16,23 @@ from cuda.jit._errors import Rejected
 from cuda.jit._frontend import access
 from cuda.jit._frontend.builder import Builder
 from cuda.jit._registry import lowers, method
-from cuda.jit._types import BOOL, COMPLEX, FLOAT, FLOAT32, INT, SCALARS, UINT64, Array, Scalar, View
+from cuda.jit._types import (
+    BOOL,
+    COMPLEX,
+    FLOAT,
+    FLOAT32,
+    INT,
+    NONE,
+    SCALARS,
+    UINT64,
+    Array,
+    Namespace,
+    Scalar,
+    View,
+)
 
 _ZERO = ir.static(0)
+_FLOAT_LIMITS = ("min", "max", "eps", "tiny", "smallest_normal")
 _NUMPY_TWINS: dict[Any, Any] = {
     operator.add: np.add,
     operator.sub: np.subtract,
@@ -70,8 +85,10 @@ def to_int(builder: Builder, value: ir.Expr, /) -> ir.Expr:
 
 @lowers(float)
 def _float(builder: Builder, value: ir.Expr, /) -> ir.Expr:
+    if folded := arithmetic.fold(float, value):  # Such as float("inf").
+        return folded
     number(value, "biuf")
-    return arithmetic.fold(float, value) or convert(value, FLOAT)
+    return convert(value, FLOAT)
 
 
 @lowers(complex)
@@ -81,6 +98,7 @@ def _complex(builder: Builder, real: ir.Expr, imag: ir.Expr = _ZERO) -> ir.Expr:
     return ir.Make(whole, (convert(real, part), convert(imag, part)))
 
 
+@method(Scalar, "conjugate")
 @lowers(np.conjugate)
 def _conjugate(builder: Builder, value: ir.Expr, /) -> ir.Expr:
     if number(value).kind != "c":
@@ -162,6 +180,47 @@ lowers(np.minimum)(functools.partial(_numpy_extreme, operator.lt, True))
 lowers(np.maximum)(functools.partial(_numpy_extreme, operator.gt, True))
 lowers(np.fmin)(functools.partial(_numpy_extreme, operator.lt, False))
 lowers(np.fmax)(functools.partial(_numpy_extreme, operator.gt, False))
+
+
+@lowers(np.clip)
+def clip(builder: Builder, value: ir.Expr, low: ir.Expr, high: ir.Expr, /) -> ir.Expr:
+    for beats, bound in ((operator.gt, low), (operator.lt, high)):
+        value = value if bound.type == NONE else _numpy_extreme(beats, True, builder, value, bound)
+    return value
+
+
+@lowers(np.sign)
+def _sign(builder: Builder, value: ir.Expr, /) -> ir.Expr:
+    value = builder.simple(value)
+    sign = _abs(builder, value)  # For the zeros and NaN.
+    for beats, unit in ((operator.gt, 1), (operator.lt, -1)):
+        sign = arithmetic.select(arithmetic.compare(beats, value, _ZERO), ir.static(unit), sign)
+    return sign
+
+
+lowers(np.where)(lambda builder, test, a, b, /: arithmetic.select(truth(test), a, b))
+lowers(np.square)(lambda builder, a, /: arithmetic.binary(operator.pow, builder.simple(a), ir.static(2)))
+
+
+def _limits_of(kinds: str, builder: Builder, dtype: ir.Expr, /) -> ir.Expr:
+    """`np.iinfo` and `np.finfo`, with which a generic kernel starts a minimum or a maximum."""
+    type_ = known_type(dtype)
+    if not isinstance(type_, Scalar) or type_.kind not in kinds:
+        raise Rejected(f"expected {'a float' if kinds == 'f' else 'an integer'} dtype, got {type_!r}")
+    if kinds == "f":
+        home = importlib.import_module("ml_dtypes" if type_.name == "bfloat16" else "numpy")
+        info = home.finfo(type_.dtype)
+        values = {name: convert(ir.static(float(getattr(info, name))), type_) for name in _FLOAT_LIMITS}
+    else:
+        info = np.iinfo(type_.dtype)
+        values = {"min": ir.static(info.min), "max": ir.static(info.max)}
+    values["bits"] = ir.static(8 * type_.size)
+    parts = tuple(values.values())
+    return ir.Make(Namespace(tuple(values), tuple(part.type for part in parts)), parts)
+
+
+lowers(np.iinfo)(functools.partial(_limits_of, "iu"))
+lowers(np.finfo)(functools.partial(_limits_of, "f"))
 
 
 def _magnitude(value: ir.Expr) -> ir.Expr:

@@ -13,17 +13,18 @@ import numpy as np
 
 from cuda.jit import _arithmetic as arithmetic
 from cuda.jit import _ir as ir
-from cuda.jit._conversion import convert, number, promote
+from cuda.jit._conversion import convert, make_tuple, number, promote
 from cuda.jit._frontend.builder import Builder
-from cuda.jit._intrinsics.builtins import to_int
+from cuda.jit._intrinsics.builtins import clip, to_int
 from cuda.jit._registry import lowers
-from cuda.jit._types import BOOL, FLOAT32
+from cuda.jit._types import BOOL, FLOAT32, INT, SCALARS
 
 _UNARY = (
     *("acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt", "cos", "cosh", "erf", "erfc", "exp", "exp2"),
     *("expm1", "fabs", "lgamma", "log10", "log1p", "log2", "sin", "sinh", "sqrt", "tan", "tanh"),
 )
-_BINARY = ("atan2", "copysign", "hypot", "nextafter", "pow")
+_BINARY = ("atan2", "copysign", "nextafter", "pow")
+_WIDEST_SHIFT = 4096  # It takes any float to zero or to infinity.
 
 
 def c_function(name: str, builder: Builder, *args: ir.Expr) -> ir.Expr:
@@ -54,6 +55,8 @@ for _name in ("ceil", "floor", "rint", "trunc", "log"):
     _register(_name, 1, getattr(np, _name))
 _register("tgamma", 1, math.gamma)
 _register("fmod", 2, math.fmod)
+_register("remainder", 2, math.remainder)
+_register("hypot", 2, np.hypot)
 _register("fma", 3, *_twins("fma"))
 
 
@@ -61,6 +64,37 @@ _register("fma", 3, *_twins("fma"))
 def _log(builder: Builder, x: ir.Expr, base: ir.Expr | None = None, /) -> ir.Expr:
     natural = c_function("log", builder, x)
     return arithmetic.binary(operator.truediv, natural, c_function("log", builder, base)) if base else natural
+
+
+@lowers(math.hypot)
+def _hypot(builder: Builder, first: ir.Expr, /, *rest: ir.Expr) -> ir.Expr:
+    length = first if rest else c_function("fabs", builder, first)
+    return functools.reduce(functools.partial(c_function, "hypot", builder), rest, length)
+
+
+@lowers(math.ldexp, np.ldexp)
+def _ldexp(builder: Builder, x: ir.Expr, exponent: ir.Expr, /) -> ir.Expr:
+    number(exponent, "biu")
+    bounded = clip(builder, exponent, ir.static(-_WIDEST_SHIFT), ir.static(_WIDEST_SHIFT))
+    result = arithmetic.as_float(number(x, "biuf"))
+    working = arithmetic.working_type(result)
+    args = convert(x, working), convert(bounded, SCALARS["int32"])
+    return convert(ir.Apply(working, f"KEEL_MATH(ldexp{'f' * (working == FLOAT32)})", args), result)
+
+
+@lowers(math.frexp, np.frexp)
+def _frexp(builder: Builder, x: ir.Expr, /) -> ir.Expr:
+    logarithm = builder.keep(c_function("logb", builder, x := builder.simple(x)))
+    exponent = arithmetic.binary(operator.add, convert(logarithm, INT), ir.static(1))
+    exponent = builder.keep(
+        arithmetic.select(_predicate("is_finite", builder, logarithm), exponent, ir.static(0))
+    )
+    return make_tuple((_ldexp(builder, x, arithmetic.unary(operator.neg, exponent)), exponent))
+
+
+@lowers(np.signbit)
+def _signbit(builder: Builder, x: ir.Expr, /) -> ir.Expr:
+    return arithmetic.compare(operator.lt, c_function("copysign", builder, ir.static(1), x), ir.static(0))
 
 
 @lowers(np.fmod)

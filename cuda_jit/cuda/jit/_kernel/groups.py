@@ -55,6 +55,7 @@ def meet(
     """Calls a function that every thread of the group must reach."""
     builder.kernel.include("groups")
     builder.kernel.threads_meet = True
+    builder.program.meetings += 1
     return builder.effect(
         result, f"keel::groups::{function}", faults.stalled(group), *args, template=template
     )

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterable
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import FunctionType
 
 import numpy as np
 
 from cuda.core.dispatch import Packer, Shortcut
-from cuda.jit._captures import EXPANDERS, Attributes, is_opened, recipe_of
+from cuda.jit._captures import EXPANDERS, SETTLED_CLASSES, Attributes, is_opened, recipe_of
 from cuda.jit._registry import Intrinsic
 
-_UNCHANGING = (type, ModuleType, BuiltinFunctionType, Intrinsic, np.ufunc, np.dtype, enum.Enum, str)
+_UNCHANGING = (*SETTLED_CLASSES, Intrinsic, enum.Enum, str)
 
 
 class _Unwatchable(Exception):
