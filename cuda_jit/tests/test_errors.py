@@ -47,7 +47,7 @@ UNSUPPORTED = {
     "if x[0]: y = 1\nout[0] = y": "may not have been assigned",
     "y = 1 if x[0] else (1, 2)": "on one path",
     "y = 1\nwhile x[0]: y = (y, y)": "must keep one type",
-    "y = 0\ng = lambda: y; y = 1": "assigned after this function captures it",
+    "y = 0\ng = lambda: y; y = 1\ng()": "assigned after this function captures it",
     "y = recurse(3)": "cannot be recursive",
     "y = escape()": "cannot be returned",
     "y = local.zeros(1, int)\nfor k in range(3): y = local.zeros(1, int)": "carry a local array",

@@ -135,6 +135,15 @@ def test_the_limits_of_a_dtype(place, dtype):
     assert_same(out, np.array([expected.min, expected.max, expected.bits // 8], dtype))
 
 
+def test_math_on_literals_can_be_a_shape(place):
+    def f(v):
+        return (v + len(local.zeros(math.ceil(7 / 2) * math.gcd(4, 6) + int(math.log2(8)), int)),)
+
+    out = place.put(np.zeros((2, 1)))
+    tabulate(f, place.put(np.arange(2)), out)
+    assert get(out).tolist() == [[11], [12]]
+
+
 def test_a_captured_named_tuple_keeps_its_names(place):
     def f(v):
         return (line.slope * v + line.offset, line[0])

@@ -17,7 +17,7 @@ from cuda.jit import _ir as ir
 from cuda.jit._captures import bound_names
 from cuda.jit._conversion import convert, item, join, make_tuple, number, retype, truth
 from cuda.jit._errors import Rejected
-from cuda.jit._frontend import access
+from cuda.jit._frontend import access, closures
 from cuda.jit._frontend.builder import (
     Builder,
     Exits,
@@ -86,6 +86,13 @@ def lower_while(builder: Builder, node: ast.While, body: Body) -> None:
 
 def lower_for(builder: Builder, node: ast.For, bind: Bind, body: Body) -> None:
     at: Callable[[ir.Expr], ir.Expr]
+    assigned = dict(bound_names(node))
+    targets = dict(bound_names(ast.Expr(node.target)))
+
+    def start_pass(value: ir.Expr) -> None:
+        bind(usable(closures.after_assigning(builder, assigned, value)))
+        closures.note_assigned(builder, targets)
+
     with builder.located(node.iter):
         if _called(builder, node.iter) is range:
             bounds, at = _range_bounds(builder, node.iter), lambda counter: counter
@@ -94,14 +101,14 @@ def lower_for(builder: Builder, node: ast.For, bind: Bind, body: Body) -> None:
             if counted.unrolled and isinstance(counted.length.type, Static) and not _jumps(node):
                 for position in range(counted.length.type.value):
                     if builder.reachable:
-                        bind(counted.at(ir.static(position)))
+                        start_pass(counted.at(ir.static(position)))
                         body()
                 return
             bounds, at = (counted.start, builder.keep(counted.length), counted.step), counted.at
     counter = ir.Var(INT, builder.name("counter"))
 
     def one_pass() -> None:
-        bind(at(counter))
+        start_pass(at(counter))
         body()
 
     block, _ = _settle(builder, node, one_pass, breaks_carry=True)
@@ -113,8 +120,9 @@ def _settle(
     builder: Builder, node: ast.stmt, one_pass: Body, *, breaks_carry: bool
 ) -> tuple[ir.Block, Exits]:
     """Lowers a loop's body. Afterwards the scope is that of a loop that has run out of items."""
-    before = builder.scope
     assigned = [name for name, _ in bound_names(node)]
+    closures.note_assigned(builder, assigned)
+    before = builder.scope
     types = {name: _varying(before[name].type) for name in assigned if name in before}
     types = {name: type_ for name, type_ in types.items() if not is_unusable(before[name])}
     variables, returns = len(builder.variables), len(builder.returns)

@@ -11,6 +11,7 @@ from cuda.jit import _arithmetic as arithmetic
 from cuda.jit import _ir as ir
 from cuda.jit._conversion import items
 from cuda.jit._errors import Rejected
+from cuda.jit._frontend import closures
 from cuda.jit._frontend.builder import Builder, Scope, is_unusable
 from cuda.jit._frontend.expressions import choose, lower, lower_test
 from cuda.jit._types import BOOL, NONE, Static, Tuple
@@ -30,6 +31,7 @@ def lower_match(builder: Builder, node: ast.Match, lower_block: Callable[[list[a
             if (earlier := builder.scope.get(name)) and not is_unusable(earlier):
                 value = arithmetic.select(test, value, earlier)
             builder.scope[name] = builder.keep(value, name)
+        closures.note_assigned(builder, bindings)
         if guard := case.guard:
             test = choose(builder, test, lambda: lower_test(builder, guard), lambda: _FALSE)
         builder.branch(test, lambda: lower_block(case.body), lambda: lower_cases(first + 1))

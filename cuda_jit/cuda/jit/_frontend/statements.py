@@ -6,6 +6,7 @@ import ast
 import functools
 
 from cuda.jit import _ir as ir
+from cuda.jit._captures import bound_names
 from cuda.jit._conversion import items
 from cuda.jit._errors import Rejected
 from cuda.jit._frontend import access, closures, loops, patterns, reporting
@@ -21,6 +22,10 @@ def lower_block(builder: Builder, nodes: list[ast.stmt]) -> None:
         builder.emit(ir.Line(builder.source.locate(node)))
         with builder.located(node):
             _lower(builder, node)
+        if isinstance(node, ast.FunctionDef):
+            closures.note_assigned(builder, [node.name])
+        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+            closures.note_assigned(builder, dict(bound_names(node)))
 
 
 def _lower(builder: Builder, node: ast.stmt) -> None:

@@ -18,6 +18,8 @@ def call(
     builder: Builder, callee: object, args: tuple[ir.Expr, ...], keywords: dict[str, ir.Expr]
 ) -> ir.Expr:
     name = getattr(callee, "__name__", repr(callee))
+    if folded := None if keywords else mathematics.folded(callee, args):
+        return folded
     own = callee.lowering if isinstance(callee, Intrinsic) else None
     if lowering := own or LOWERINGS.get(callee) or atomics.foreign_lowering(callee):
         try:

@@ -8,11 +8,13 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from typing import Any
 
 import numpy as np
 
 from cuda.jit import _arithmetic as arithmetic
 from cuda.jit import _ir as ir
+from cuda.jit._arguments import literal
 from cuda.jit._conversion import convert, make_tuple, number, promote
 from cuda.jit._frontend.builder import Builder
 from cuda.jit._intrinsics.builtins import clip, to_int
@@ -24,6 +26,7 @@ _UNARY = (
     *("expm1", "fabs", "lgamma", "log10", "log1p", "log2", "sin", "sinh", "sqrt", "tan", "tanh"),
 )
 _BINARY = ("atan2", "copysign", "nextafter", "pow")
+_MOST_FACTORS = 1000  # Of a product that is worked out at compile time.
 _WIDEST_SHIFT = 4096  # It takes any float to zero or to infinity.
 
 
@@ -31,6 +34,19 @@ def c_function(name: str, builder: Builder, *args: ir.Expr) -> ir.Expr:
     result = arithmetic.as_float(functools.reduce(promote, (number(arg, "biuf") for arg in args)))
     suffix = "f" if arithmetic.working_type(result) == FLOAT32 else ""
     return arithmetic.apply(result, f"KEEL_MATH({name}{suffix})", *args)
+
+
+def folded(callee: Any, args: tuple[ir.Expr, ...]) -> ir.Expr | None:
+    """What a function of `math` gives for literals, so that the result can be a shape."""
+    known: list[Any] = [getattr(arg.type, "value", None) for arg in args]
+    if getattr(callee, "__module__", None) != "math" or not all(isinstance(v, int | float) for v in known):
+        return None
+    if callee in (math.factorial, math.perm, math.comb) and max(known, default=0) > _MOST_FACTORS:
+        return None
+    try:
+        return literal(callee(*known))
+    except (ArithmeticError, TypeError, ValueError):
+        return None
 
 
 def _twins(name: str) -> list[object]:
