@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cuda.core.dispatch import Argument, ArrayArgument, Call, Sequence, describe
-from cuda.jit import _includes
+from cuda.jit import _includes, _intrinsics  # noqa: F401 - every kernel needs it, so no call waits for it
 from cuda.jit import _ir as ir
 from cuda.jit import _types as types
 from cuda.jit._annotations import permission
 from cuda.jit._arguments import unpack
 from cuda.jit._errors import CompileError, Rejected
-from cuda.jit._frontend import views
+from cuda.jit._frontend import statements, views  # noqa: F401 - likewise
 from cuda.jit._frontend.builder import Builder, identifier, usable
 from cuda.jit._frontend.calls import Program, annotation_class, parameter_names
 from cuda.jit._kernel import groups
