@@ -49,7 +49,8 @@ PYTHON
 limited() { timeout --signal=INT --kill-after=10 "${STEP_SECONDS:-290}" "$@"; }
 step_test() {
   eval "limited \"\$PYTHON\" -m pytest -q -n $(($(nproc) * 3 / 4 + 1)) --dist worksteal -p no:cacheprovider" \
-    "--tb=short --durations=15 -p no:benchmark -o faulthandler_timeout=100 -m 'not workspace' ${PYTEST_ARGUMENTS:-}"
+    "--tb=short --durations=15 -p no:benchmark -o faulthandler_timeout=100 -o faulthandler_exit_on_timeout=true" \
+    "-m 'not workspace' ${PYTEST_ARGUMENTS:-}"
 }
 step_demo() { limited "$PYTHON" ci/check_demo.py; }
 step_clients() { limited ci/clients.sh; }

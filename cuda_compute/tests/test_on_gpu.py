@@ -74,6 +74,14 @@ def test_floats_give_the_same_bits_every_time(torch):
         assert all(map(torch.equal, results(), first))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32"])
+def test_totals_with_padding_pass_between_blocks(torch, dtype):
+    x = torch.ones(3_000_000, dtype=getattr(torch, dtype), device="cuda")
+    x[1_234_567] = 0
+    assert int(compute.argmin(x)) == 1_234_567  # An item and a 64-bit index.
+    assert int(compute.lazy(x).filter(lambda v: v > 0).min()) == 1  # An item and a flag.
+
+
 def test_large_sorts(torch):
     x = torch.randint(-(2**20), 2**20, (20_000_003,), dtype=torch.int32, device="cuda")
     values, order = x.sort(stable=True)

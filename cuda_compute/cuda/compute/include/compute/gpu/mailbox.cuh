@@ -13,10 +13,13 @@ template <class T> struct Mailbox {
   static constexpr int PIECES = Pieces<T>::COUNT, PAIRS = (PIECES + 1) / 2;
   struct { u64 plain, keyed; } pairs[PAIRS];
 
+  // One thread of a block calls this. Padding is undefined, and ptxas gives each use of an undefined register
+  // another value, so that a pair would never agree. A trip through memory settles it.
   KEEL_INLINE void post(const T& value, u64 key) {
+    KEEL_SHARED volatile u32 settled[PIECES];
     auto pieces = Pieces<T>::of(value);
     KEEL_UNROLL
-    for (u32& piece : pieces.piece) asm volatile("" : "+r"(piece));  // Padding must be the same both times.
+    for (int k = 0; k < PIECES; k++) settled[k] = pieces.piece[k], pieces.piece[k] = settled[k];
     KEEL_UNROLL
     for (int k = 0; k < PAIRS; k++) {
       u64 bits = pieces.piece[2 * k] | (2 * k + 1 < PIECES ? u64(pieces.piece[2 * k + 1]) << 32 : 0);
