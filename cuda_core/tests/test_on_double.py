@@ -1,4 +1,7 @@
-"""Runs the tests in double/, and every GPU test that needs no real hardware, on the libcuda double."""
+"""Runs the tests in double/, and every GPU test that needs no real hardware, on the libcuda double.
+
+They run on our bindings and on NVIDIA's, and so do the tests that need no driver.
+"""
 
 import os
 import subprocess
@@ -14,29 +17,35 @@ import sys
 sys.meta_path[:] = [finder for finder in sys.meta_path if "cuda_bindings" not in type(finder).__module__]
 """
 
+pytestmark = pytest.mark.workspace
 
-@pytest.mark.workspace
-@pytest.mark.parametrize("bindings", ["keel", "nvidia"])
-def test_suite_passes_on_the_double(bindings, tmp_path):
+
+@pytest.fixture
+def on_nvidias_bindings(tmp_path):
+    """The variables that make a child import them."""
+    if not PEER.is_dir():
+        pytest.skip("needs NVIDIA's packages: ./pixiw run fetch-peer")
+    (tmp_path / "sitecustomize.py").write_text(HIDE_OUR_BINDINGS)
+    variables = {"PYTHONPATH": f"{tmp_path}{os.pathsep}{PEER}"}
+    where = run_python("from cuda.bindings import driver; print(driver.__file__)", **variables)
+    assert where.startswith(str(PEER))
+    return variables
+
+
+def assert_suite_passes(marks, variables):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    environment |= double_environment()
-    if bindings == "nvidia":
-        if not PEER.is_dir():
-            pytest.skip("needs NVIDIA's packages: ./pixiw run fetch-peer")
-        (tmp_path / "sitecustomize.py").write_text(HIDE_OUR_BINDINGS)
-        environment["PYTHONPATH"] = f"{tmp_path}{os.pathsep}{PEER}"
-        where = run_python("from cuda.bindings import driver; print(driver.__file__)", **environment)
-        assert where.startswith(str(PEER))
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "-m",
-        "gpu and not hardware",
-        TESTS,
-    ]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", marks, TESTS]
+    done = subprocess.run(command, env=environment | variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_suite_passes_on_the_double():
+    assert_suite_passes("gpu and not hardware", double_environment())
+
+
+def test_suite_passes_on_the_double_and_nvidias_bindings(on_nvidias_bindings):
+    assert_suite_passes("gpu and not hardware", double_environment() | on_nvidias_bindings)
+
+
+def test_what_needs_no_driver_passes_on_nvidias_bindings(on_nvidias_bindings):
+    assert_suite_passes("not gpu and not workspace", on_nvidias_bindings)

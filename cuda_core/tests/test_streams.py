@@ -32,7 +32,7 @@ def test_every_property_is_the_drivers_attribute_of_that_name(device):
 
     properties = type(device.properties)(0)
     for name in dir(properties):
-        attribute = driver.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name.upper()}"]
+        attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name.upper()}")
         status, value = driver.cuDeviceGetAttribute(attribute, 0)
         assert getattr(properties, name) == (0 if status else value), name
     with pytest.raises(AttributeError, match="read-only"):

@@ -35,7 +35,8 @@ class Linker:
                 flags.append("-no-cache")  # Its cache confuses incremental results with final ones.
         self._handle: Handle | None = Handle(nvjitlink.create(len(flags), flags), nvjitlink.destroy)
         for code in object_codes:
-            data, kind = code._bytes(), nvjitlink.InputType[code.code_type.upper()]
+            # NVIDIA's enums cannot be subscripted.
+            data, kind = code._bytes(), getattr(nvjitlink.InputType, code.code_type.upper())
             with self._explained():
                 nvjitlink.add_data(self._raw(), kind, data, len(data), code.name or f"input.{code.code_type}")
 
