@@ -1,6 +1,7 @@
 """Other libraries' arrays, streams, graphs, and when a fault is raised."""
 
 import gc
+import types
 
 import numpy as np
 import pytest
@@ -46,6 +47,13 @@ def test_arrays_of_every_library(stream):
         add_kernel(halves, halves, jnp.asarray(x))
     with pytest.raises(ValueError, match="y has an array on the host, but x has one on device 0"):
         add_kernel(halves, x, torch.zeros_like(halves))
+
+
+def test_an_object_may_have_the_array_interface_as_its_own_attribute(stream):
+    x, out = ones(4, stream), ones(4, stream)
+    wrapper = types.SimpleNamespace(__cuda_array_interface__=x.__cuda_array_interface__)
+    add_kernel(wrapper, x, out)
+    assert get(out).tolist() == [2] * 4
 
 
 def test_a_call_follows_the_current_stream():

@@ -159,7 +159,7 @@ class Recipe:
                 if cell is not None:
                     value = function.__closure__[cell].cell_contents  # type: ignore[index]
                 elif (value := function.__globals__.get(name, self)) is self:
-                    value = function.__builtins__[name]  # type: ignore[attr-defined]
+                    value = function.__builtins__[name]  # type: ignore[attr-defined,unused-ignore]
             except (KeyError, ValueError):
                 values.append(_Opened(Unusable(f"name {name!r} is not defined")))
             else:
@@ -254,7 +254,20 @@ def _expand_settled(value: object) -> Expansion:
     return (value,)
 
 
+class _Exported:
+    """Puts on a class the array interface that an object has only as its own attribute."""
+
+    def __init__(self, owner: Any) -> None:
+        self._owner, self.dtype = owner, getattr(owner, "dtype", None)
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        return self._owner.__cuda_array_interface__
+
+
 def _expand_unknown(value: object) -> Expansion:
+    if hasattr(value, "__cuda_array_interface__"):
+        return (None, _Exported(value))
     return (Unusable(f"a value of type {type(value).__name__} cannot be used in compiled code"),)
 
 
