@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 import os
 import sys
-import warnings
 from typing import Any
 
 from cuda.jit import _cache
 
-# Contraction is off on both targets: `a * b + c` rounds twice, as in Python.
-_NVRTC_OPTIONS: dict[str, Any] = {"std": "c++17", "fma": False, "minimal": True, "disable_warnings": True}
-_NVRTC_OPTIONS["device_as_default_execution_space"] = True  # NVRTC 13.0 takes a generic lambda for host code.
+# Unless a kernel asks for it, contraction is off on both targets: `a * b + c` rounds twice, as in Python.
+_NVRTC_FLAGS = (
+    *("--std=c++17", "--minimal", "--disable-warnings"),
+    "--device-as-default-execution-space",  # NVRTC 13.0 takes a generic lambda for host code.
+)
 _HOST_FLAGS = (
     *("-std=c++17", "-shared", "-fPIC", "-pthread", "-w", "-fvisibility=hidden", "-march=native"),
     *("-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-fwrapv"),
@@ -46,9 +47,12 @@ def _remembered_nvrtc() -> str | None:
         return None
 
 
-def compile_for_gpu(text: str, arch: str, links: tuple[bytes, ...], **options: bool) -> bytes:
+def compile_for_gpu(
+    text: str, arch: str, links: tuple[bytes, ...], *, fma: bool = False, lineinfo: bool = False
+) -> bytes:
     """A cubin, which unlike PTX also runs on a driver older than the compiler. `links` are LTO-IR or PTX."""
-    inputs = _cache.digest(text, arch, repr(_NVRTC_OPTIONS), repr(options), *links)
+    flags = _flags(arch, fma, lineinfo, bool(links))
+    inputs = _cache.digest(text, *flags, *links)
     remembered = _remembered_nvrtc()
     if remembered and (cubin := _cache.read(_cache.digest(inputs, remembered))):
         return cubin
@@ -56,39 +60,39 @@ def compile_for_gpu(text: str, arch: str, links: tuple[bytes, ...], **options: b
         _cache.write(_environment_key(), _loaded_nvrtc().encode(errors="surrogateescape"))
     key = _cache.digest(inputs, _loaded_nvrtc())
     if not (cubin := _cache.read(key)):
-        cubin = _run_nvrtc(text, links, _options(arch, options))
+        from cuda.jit import _nvrtc
+
+        if links:
+            own = _nvrtc.run(text, [*flags, "--dlink-time-opt"], "LTOIR")
+            cubin = _link(own, links, arch=arch, fma=fma, lineinfo=lineinfo)
+        else:
+            cubin = _nvrtc.run(text, flags, "CUBIN")
         _cache.write(key, cubin)
     return cubin
 
 
-def _options(arch: str, own: dict[str, bool]) -> dict[str, Any]:
-    return _NVRTC_OPTIONS | {"arch": arch, "name": "keel.cu"} | own
+def _flags(arch: str, fma: bool, lineinfo: bool, relocatable: bool) -> list[str]:
+    chosen = {"--generate-line-info": lineinfo, "--relocatable-device-code=true": relocatable}
+    return [f"-arch={arch}", f"--fmad={str(fma).lower()}", *filter(chosen.get, chosen), *_NVRTC_FLAGS]
 
 
-def compile_to_ptx(text: str, arch: str, **options: bool) -> str:
+def compile_to_ptx(text: str, arch: str, *, fma: bool, lineinfo: bool, relocatable: bool) -> str:
     """For people to read."""
+    from cuda.jit import _nvrtc
+
+    ptx = _nvrtc.run(text, _flags(arch, fma, lineinfo, relocatable), "PTX")
+    return ptx.rstrip(b"\0").decode(errors="replace")
+
+
+def _link(own: bytes, links: tuple[bytes, ...], **options: Any) -> bytes:
     from cuda import core
 
-    program = core.Program(text, "c++", core.ProgramOptions(**_options(arch, options)))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*driver")  # It may be newer than the driver, which never sees it.
-        return bytes(program.compile("ptx").code).rstrip(b"\0").decode(errors="replace")
-
-
-def _run_nvrtc(text: str, links: tuple[bytes, ...], options: dict[str, Any]) -> bytes:
-    from cuda import core
-
-    if not links:
-        return bytes(core.Program(text, "c++", core.ProgramOptions(**options)).compile("cubin").code)
-    options |= {"link_time_optimization": True, "relocatable_device_code": True}
-    own = core.Program(text, "c++", core.ProgramOptions(**options)).compile("ltoir")
-    others = [
+    parts = [
         (core.ObjectCode.from_ptx if b"\n.target " in link else core.ObjectCode.from_ltoir)(link)
         for link in links
     ]
-    shared = {name: options.get(name) for name in ("arch", "fma", "lineinfo", "link_time_optimization")}
-    linker = core.Linker(own, *others, options=core.LinkerOptions(**shared))
-    return bytes(linker.link("cubin").code)
+    chosen = core.LinkerOptions(link_time_optimization=True, **options)
+    return bytes(core.Linker(core.ObjectCode.from_ltoir(own), *parts, options=chosen).link("cubin").code)
 
 
 def _host_compiler() -> list[str]:

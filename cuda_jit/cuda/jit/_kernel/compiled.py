@@ -63,8 +63,8 @@ class CompiledKernel:
 
     @functools.cached_property
     def ptx(self) -> str:
-        linked = {"relocatable_device_code": True} if self._context.links else {}
-        return _toolchains.compile_to_ptx(self.cpp, self.arch, **self._options, **linked)
+        linked = bool(self._context.links)
+        return _toolchains.compile_to_ptx(self.cpp, self.arch, relocatable=linked, **self._options)
 
     @property
     def cubin(self) -> bytes:
