@@ -4,10 +4,11 @@ import ctypes
 import sys
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from keel_testing.core import eventually, run_python
+from keel_testing.core import eventually, read, run_python
 from keel_testing.pools import capped
 
 import cuda.core as core
@@ -70,6 +71,18 @@ def test_a_buffer_can_be_dropped_on_a_thread_with_no_context(device, tracker):
     thread.start()
     thread.join()
     assert not tracker.live
+
+
+def test_a_pool_serves_a_thread_with_no_context(device, stream):
+    def work():
+        with device.allocate(8, stream=stream) as buffer:
+            buffer.fill(1, stream=stream)
+            return read(buffer, "u1", stream)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(work).result() == [1] * 8
+        pool.submit(device.allocate(8, stream=stream).close).result()
+        pool.submit(device.allocate(8, stream=device.default_stream).close).result()
 
 
 def test_exit_with_live_objects_is_silent(device):

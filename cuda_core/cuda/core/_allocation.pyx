@@ -17,7 +17,16 @@ from cuda.core._driver cimport (
     warn_failure,
 )
 from cuda.core._handle cimport Scope, enter, find_handle, leave, new_handle
-from cuda.core._stream cimport context_of, context_of_raw, is_capturing, is_default, mark, order_after, wrap_stream
+from cuda.core._stream cimport (
+    context_of,
+    context_of_raw,
+    is_capturing,
+    is_default,
+    mark,
+    needed_for,
+    order_after,
+    wrap_stream,
+)
 
 cdef enum:
     CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2
@@ -114,7 +123,7 @@ cdef class Allocation(Handle):
         cdef bint busy = False
         if self.release == TO_POOL and self.uses is None:
             with nogil:
-                status = enter(&scope, self.context)
+                status = enter(&scope, needed_for(stream, self.context))
                 busy = is_capturing(stream)
                 status = leave(&scope, status or (0 if busy else cu.cuMemFreeAsync(<CUdeviceptr>self.raw, stream)))
             return self.postpone() if busy else check(status)

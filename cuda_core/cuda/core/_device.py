@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import namedtuple
-from functools import cached_property
 from operator import index
 from typing import TYPE_CHECKING
 
@@ -39,7 +38,9 @@ class Device(DeviceBase):
     What it creates belongs to this GPU whichever is current. Only the default streams need set_current().
     """
 
-    _chosen_context: _handle.Handle | None = None  # None means the primary context
+    __slots__ = ("__weakref__",)  # With no dict, the interpreter finds allocate() faster.
+    _chosen_context: _handle.Handle | None
+    _properties: DeviceProperties | None
 
     def __new__(cls, device_id: Device | int | None = None) -> Device:
         if device_id is None:
@@ -61,9 +62,11 @@ class Device(DeviceBase):
     def name(self) -> str:
         return device_name(self._id)
 
-    @cached_property
+    @property
     def properties(self) -> DeviceProperties:
-        return DeviceProperties(self._id)
+        if self._properties is None:
+            self._properties = DeviceProperties(self._id)
+        return self._properties
 
     @property
     def compute_capability(self) -> ComputeCapability:

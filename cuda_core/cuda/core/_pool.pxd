@@ -1,3 +1,5 @@
+cimport cython
+
 from cuda.core._allocation cimport Allocation, Place
 from cuda.core._buffer cimport Buffer, MemoryResource
 from cuda.core._handle cimport Handle
@@ -11,12 +13,16 @@ cdef class StreamOrderedResource(MemoryResource):
     cdef bint in_graphs
 
     cdef Buffer take(self, size_t size, Handle stream)
+    @cython.final
     cdef Allocation prepare(self, size_t size, Handle stream)
+    @cython.final
     cdef Buffer wrap(self, Allocation allocation)
 
 
 cdef class DeviceBase:
     cdef readonly int _id
+    cdef public Handle _chosen_context  # None means the primary context
+    cdef public object _properties
     cdef object resource
     cdef bint direct  # whether the resource's allocate() is known to be take()
 

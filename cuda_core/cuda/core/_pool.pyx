@@ -2,6 +2,7 @@
 
 from _thread import _local
 
+cimport cython
 from libc.stdint cimport UINT64_MAX, uint64_t, uintptr_t
 
 from cuda.core cimport _handle
@@ -9,6 +10,7 @@ from cuda.core._allocation cimport TO_GRAPH, TO_POOL
 from cuda.core._driver cimport (
     CU_STREAM_NON_BLOCKING,
     CUDA_ERROR_OUT_OF_MEMORY,
+    CUcontext,
     CUdeviceptr,
     CUmemoryPool,
     CUresult,
@@ -19,7 +21,7 @@ from cuda.core._driver cimport (
     load_driver,
 )
 from cuda.core._handle cimport Scope, collect, enter, find_handle, keep_in_capture, leave, new_handle
-from cuda.core._stream cimport is_capturing, stream_handle
+from cuda.core._stream cimport is_capturing, needed_for, stream_handle
 
 from cuda.core._handle import checked_address
 
@@ -60,6 +62,7 @@ cdef class StreamOrderedResource(MemoryResource):
             allocation.publish()
         return self.wrap(allocation)
 
+    @cython.final
     cdef Allocation prepare(self, size_t size, Handle stream):
         if self._handle is None:
             raise RuntimeError(f"The {type(self).__name__} has been closed")
@@ -69,6 +72,7 @@ cdef class StreamOrderedResource(MemoryResource):
         allocation.place, allocation.placed = self.place, True
         return allocation
 
+    @cython.final
     cdef Buffer wrap(self, Allocation allocation):
         cdef Buffer buffer = Buffer.__new__(Buffer) if self.buffer_type is None else Buffer.__new__(self.buffer_type)
         buffer._allocation, buffer.resource = allocation, self
@@ -87,14 +91,14 @@ cdef class StreamOrderedResource(MemoryResource):
         cdef CUresult status
         cdef bint capturing
         with nogil:
-            status = enter(&scope, allocation.context)
+            status = enter(&scope, needed_for(stream.raw, allocation.context))
             capturing = is_capturing(stream.raw)
             if status:
                 pass
             elif self.in_graphs:
                 status = cu.cuMemAllocAsync(&address, size, stream.raw) if capturing else 0
             elif capturing:
-                status = allocate_now(&address, size, pool)
+                status = allocate_now(&address, size, pool, allocation.context)
             else:
                 status = cu.cuMemAllocFromPoolAsync(&address, size, pool, stream.raw)
             status = leave(&scope, status)
@@ -111,14 +115,15 @@ cdef class StreamOrderedResource(MemoryResource):
         return self.wrap(allocation)
 
 
-cdef CUresult allocate_now(CUdeviceptr* address, size_t size, CUmemoryPool pool) noexcept nogil:
+cdef CUresult allocate_now(CUdeviceptr* address, size_t size, CUmemoryPool pool, CUcontext context) noexcept nogil:
     """Memory for a stream that is capturing. It is real at once, and every replay of the graph uses it."""
     cdef CUstream aside
-    cdef CUresult status = cu.cuStreamCreateWithPriority(&aside, CU_STREAM_NON_BLOCKING, 0)
+    cdef Scope scope
+    cdef CUresult status = enter(&scope, context) or cu.cuStreamCreateWithPriority(&aside, CU_STREAM_NON_BLOCKING, 0)
     if not status:
         status = cu.cuMemAllocFromPoolAsync(address, size, pool, aside) or cu.cuStreamSynchronize(aside)
         cu.cuStreamDestroy(aside)
-    return status
+    return leave(&scope, status)
 
 
 cpdef object allocation_error(CUresult status, size_t size, int device_id, Handle where):

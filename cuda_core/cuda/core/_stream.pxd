@@ -41,6 +41,11 @@ cdef inline bint is_default(CUstream stream) noexcept nogil:
     return <uintptr_t>stream <= CU_STREAM_PER_THREAD
 
 
+cdef inline CUcontext needed_for(CUstream stream, CUcontext context) noexcept nogil:
+    """What to enter() for a pool's allocation or free. The driver finds any other stream's context itself."""
+    return context if is_default(stream) else NULL
+
+
 cdef inline bint is_capturing(CUstream stream) noexcept nogil:
     """Whether work given to `stream` now would join a graph capture, or spoil one."""
     cdef int state = 0
