@@ -231,8 +231,8 @@ def main() -> None:
         except subprocess.CalledProcessError as error:
             print(f"{group} failed: {error}")
             failed = True
-    options.json.parent.mkdir(parents=True, exist_ok=True)
-    options.json.write_text(json.dumps({"card": card(), "results": results}, indent=1))
+        options.json.parent.mkdir(parents=True, exist_ok=True)
+        options.json.write_text(json.dumps({"card": card(), "results": results}, indent=1))
     print(f"{sum(r['met'] for r in results)} of {len(results)} rows meet their target. See {options.json}")
     sys.exit(failed)
 
