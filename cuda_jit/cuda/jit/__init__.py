@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cuda.jit._foreign import extern, ptx
     from cuda.jit._kernel.compiled import CompiledKernel
     from cuda.jit._kernel.kernel import Kernel, kernel
+    from cuda.jit._portable import portable
 
 __all__ = [
     "CompileError",
@@ -31,6 +32,7 @@ __all__ = [
     "grid",
     "kernel",
     "local",
+    "portable",
     "ptx",
     "shared",
     "thread",
@@ -44,6 +46,7 @@ _HOMES = {
     "kernel": "_kernel.kernel",
     "extern": "_foreign",
     "ptx": "_foreign",
+    "portable": "_portable",
 }
 
 

@@ -47,6 +47,9 @@ class Intrinsic:
     def __keel_expand__(self) -> tuple[Intrinsic]:
         return (self,)
 
+    def __reduce__(self) -> str:
+        return self.lowering.__name__
+
     def __repr__(self) -> str:
         return f"<{self.__name__}, for use in kernels>"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any, overload
@@ -128,11 +129,24 @@ class Kernel(Launcher):
                 continue
             return call, CompiledKernel(generated, self._preloaded)
 
-    def __reduce__(self) -> str:
-        return self._function.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if another process can import it. A script's kernel goes by value if it can."""
+        from importlib.util import find_spec
+
+        from cuda.jit._portable import portable
+
+        name, module = self._function.__qualname__, self._function.__module__
+        has_name = getattr(sys.modules.get(module), name, None) is self
+        if has_name and not (module == "__main__" and find_spec("cloudpickle")):
+            return name
+        return _rebuild, (portable(self._function), self._options)
 
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}>"
+
+
+def _rebuild(sent: Any, options: Options) -> Kernel:
+    return Kernel(sent._function, options)
 
 
 @overload

@@ -1,0 +1,68 @@
+"""Functions and kernels that are pickled here, and compiled in a process that cannot read their files."""
+
+import importlib
+import pickle
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+from cuda import jit
+from cuda.jit._registry import Intrinsic
+
+SENDER = """
+    import pickle, sys
+    import numpy as np
+    from cuda import jit
+    from cuda.jit.thread import index
+
+    def shift(v):
+        return v + {amount}
+
+    @jit.kernel(block=32)
+    def apply(f, x, out: jit.Disjoint[np.int64]):
+        i = index()
+        if i in out:
+            out[i] = f(shift(x[i]))
+
+    factor = 10
+    sys.stdout.buffer.write(pickle.dumps((apply, jit.portable(lambda v: v * factor))))
+"""
+
+
+def sent(tmp_path, amount):
+    (script := tmp_path / "script.py").write_text(textwrap.dedent(SENDER.format(amount=amount)))
+    return subprocess.run([sys.executable, script], stdout=subprocess.PIPE, check=True).stdout
+
+
+def test_two_versions_of_one_script_keep_their_own_source(tmp_path):
+    first, second = sent(tmp_path, 1), sent(tmp_path, 2)
+    (tmp_path / "script.py").unlink()
+    for pickled, expected in ((first, [10, 20]), (second, [20, 30]), (first, [10, 20])):
+        apply, times = pickle.loads(pickled)
+        apply(times, np.arange(2), out := np.zeros(2, np.int64))
+        assert out.tolist() == expected and times(3) == 30
+    with pytest.raises(IndexError, match=r"out\[i\] = f\(shift\(x\[i\]\)\)"):
+        apply(times, np.arange(1), out)
+
+
+def test_each_arrival_of_a_function_is_the_same_code(tmp_path):
+    pickled = sent(tmp_path, 1)
+    assert pickle.loads(pickled)[0].__wrapped__.__code__ is pickle.loads(pickled)[0].__wrapped__.__code__
+
+
+@pytest.mark.parametrize(
+    "module", ["atomic", "block", "cluster", "copy", "grid", "local", "shared", "thread", "warp"]
+)
+def test_intrinsics_go_by_name(module):
+    found = [
+        v for v in vars(importlib.import_module(f"cuda.jit.{module}")).values() if isinstance(v, Intrinsic)
+    ]
+    assert found and all(pickle.loads(pickle.dumps(one)) is one for one in found)
+
+
+def test_only_functions_are_portable():
+    with pytest.raises(TypeError, match="takes a function, not int"):
+        jit.portable(3)
