@@ -38,7 +38,7 @@ for install in "${installs[@]}"; do wait "$install" || exit 1; done
 
 export KEEL_SITE=$work/keel KEEL_PEER_PYTHONPATH=$work/peer KEEL_COMPUTE_PEER_PYTHONPATH=$work/compute-peer
 export KEEL_CLIENTS_PYTHONPATH=$work/clients KEEL_CUB=$work/cub KEEL_CACHE_DIR=$work/cache KEEL_REQUIRE_GPU=1
-export PYTHONPATH=$KEEL_SITE XLA_PYTHON_CLIENT_PREALLOCATE=false
+export PYTHONPATH=$KEEL_SITE:$work/dask XLA_PYTHON_CLIENT_PREALLOCATE=false
 "$PYTHON" - <<'PYTHON' || exit 1
 import importlib, os
 for name in ("pathfinder", "bindings", "core", "jit", "compute"):

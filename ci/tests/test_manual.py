@@ -13,6 +13,7 @@ PAGES = {
     "docs/bindings.md": pytest.mark.workspace,
     "cuda_compute/README.md": (),
     "docs/compute.md": (),
+    "docs/dask.md": (),
     "docs/core.md": pytest.mark.gpu,
     "docs/pathfinder.md": pytest.mark.workspace,
     "docs/stability.md": (),

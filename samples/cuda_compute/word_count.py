@@ -17,9 +17,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cuda import compute, core
+from cuda import compute, core, jit
 
 WORD = re.compile(rb"[A-Za-z\x80-\xff]+")
+PIECE_BYTES = 8 << 20  # Of the text, for each task on a cluster.
 
 
 def letter(byte):
@@ -104,6 +105,49 @@ def find_gpu():
     return device
 
 
+def tally(data, stage=contextlib.nullcontext):
+    """A Counter of the words in some bytes, and where they were counted."""
+    gpu = find_gpu()
+    with stage("load"):
+        text = np.frombuffer(data, np.uint8)
+        text = core.Array.from_numpy(text) if gpu else text
+    results = count_words(text, stage)
+    words = collections.Counter()
+    for start, count in zip(*((x.to_numpy() if gpu else x).tolist() for x in results), strict=True):
+        words[WORD.match(data, start)[0].lower().decode(errors="backslashreplace")] += count
+    return words, gpu.name if gpu else "the host, since there is no GPU"
+
+
+def pieces(data):
+    """The text in parts that each start and end outside a word."""
+    start = 0
+    while start < len(data) - 1:
+        end = min(start + PIECE_BYTES, len(data) - 1)
+        end = word.end() if (word := WORD.match(data, end)) else end
+        yield data[start : end + 1]
+        start = end
+
+
+def tally_on_cluster(data, address):
+    try:
+        import distributed
+
+        client = distributed.Client(address, timeout=10)
+    except (ImportError, OSError, ValueError) as error:
+        sys.exit(f"word_count: cannot use the scheduler at {address}: {error}")
+    words, places = collections.Counter(), set()
+    with client:
+        job = jit.portable(tally)  # The workers need this file's source to compile its functions.
+        tasks = [client.submit(job, piece, pure=False) for piece in pieces(data)]
+        for done, task in enumerate(distributed.as_completed(tasks), 1):
+            counted, place = task.result()
+            task.release()
+            words.update(counted)
+            places.add(place)
+            print(f"{done} of {len(tasks)} pieces", end="\r" if done < len(tasks) else "\n", file=sys.stderr)
+    return words, f"the workers of {address} ({'; '.join(sorted(places))})"
+
+
 def show(words, where, seconds):
     print(f"{words.total():,} words, {len(words):,} distinct. Counted on {where}.\n")
     top = words.most_common(15)
@@ -120,8 +164,9 @@ def main():
         "paths", nargs="*", metavar="PATH", help="files or folders; by default Python's standard library"
     )
     parser.add_argument("--json", action="store_true", help="print only a {word: count} object of every word")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="count on the workers of this Dask scheduler")
     options = parser.parse_args()
-    gpu, seconds = find_gpu(), {}
+    gpu, seconds = None if options.scheduler else find_gpu(), {}
 
     @contextlib.contextmanager
     def stage(name):
@@ -136,18 +181,16 @@ def main():
             data = read(options.paths)
         except OSError as error:
             sys.exit(f"word_count: cannot read {error.filename}: {error.strerror}")
-        text = np.frombuffer(data, np.uint8)
-        text = core.Array.from_numpy(text) if gpu else text
-    results = count_words(text, stage)
-
-    words = collections.Counter()
-    for start, count in zip(*((x.to_numpy() if gpu else x).tolist() for x in results), strict=True):
-        words[WORD.match(data, start)[0].lower().decode(errors="backslashreplace")] += count
+    if options.scheduler:
+        with stage("count on the cluster"):
+            words, where = tally_on_cluster(data, options.scheduler)
+    else:
+        words, where = tally(data, stage)
     sys.stdout.reconfigure(errors="backslashreplace")
     if options.json:
         print(json.dumps(words))
     else:
-        show(words, gpu.name if gpu else "the host, since there is no GPU", seconds)
+        show(words, where, seconds)
 
 
 if __name__ == "__main__":

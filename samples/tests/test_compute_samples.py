@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from keel_testing import gpu_missing_reason
+from keel_testing.cluster import cluster
 
 SAMPLES = Path(__file__).parents[1] / "cuda_compute"
 
@@ -94,3 +95,15 @@ def test_nearest_neighbours():
     distances = np.linalg.norm(random.random((10**6, 8), np.float32) - random.random(8, np.float32), axis=1)
     rows = re.findall(r"point (\d+)", run("nearest_neighbours").stdout)
     assert list(map(int, rows)) == np.argsort(distances)[:5].tolist()
+
+
+def test_word_count_on_a_cluster(tmp_path):
+    (tmp_path / "text").write_bytes(b"Some words cross the pieces' edges " * 500_000)
+    with cluster() as client:
+        done = run("word_count", "--json", "--scheduler", client.scheduler.address, tmp_path / "text")
+    assert json.loads(done.stdout) == dict.fromkeys(
+        ["some", "words", "cross", "the", "pieces", "edges"], 500_000
+    )
+    assert done.stderr.endswith("3 of 3 pieces\n")
+    done = run("word_count", "--scheduler", "nonsense://", tmp_path / "text")
+    assert done.stderr.startswith("word_count: cannot use the scheduler") and done.stderr.count("\n") == 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,8 @@ class Lazy:
     the host wait for that length; others do not.
     """
 
+    _is_dask = False
+
     def __init__(self, items: Any, count: int, stream: Any) -> None:
         self._items, self._count, self._stream = items, count, stream
 
@@ -77,6 +80,8 @@ class Lazy:
 
     def zip(self, *others: Any) -> Lazy:
         """Tuples of an item from each sequence, all of one length. A filtered one is collected first."""
+        if any(map(is_dask, others)):
+            raise TypeError("An array in memory cannot be zipped with a Dask array: make it one too")
         sequences = [
             self,
             *(x if isinstance(x, Lazy) else Lazy(x, survey(x, "zip()").size, self._stream) for x in others),
@@ -145,18 +150,10 @@ class Lazy:
 
         The result has the type of `init` if that is a NumPy value, and otherwise that of the items.
         """
-        found = self._survey()
         if init is not None:
-            return self._reduce(op, *self._initial(init, found.type))
-        if not found.holes:
-            self._require_items(self._count)
-            return self._reduce(op, None, found.type)
-        result, flag, false = self._empty(found.type, ()), self._empty(BOOL, ()), ConstantIterator(False)
-        algorithms.unary_transform(
-            d_in=false, d_out=flag, op=OpKind.IDENTITY, num_items=1, stream=self._stream
-        )
-        self._reduce_into(TransformOutputIterator(as_output((result, flag)), _flagged), op, None)
-        self._require_items(int(flag))
+            return self._reduce(op, *self._initial(init, self._survey().type))
+        result, exists = self._total_if_any(op, ())
+        self._require_items(exists)
         return single(result)
 
     def scan(self, op: Any = OpKind.PLUS, init: Any = None, *, exclusive: bool = False) -> Any:
@@ -280,6 +277,20 @@ class Lazy:
         self._reduce_into(as_output(result), op, init)
         return single(result)
 
+    def _total_if_any(self, op: Any, shape: tuple[int, ...]) -> tuple[Any, bool]:
+        """Room for the total, and whether there were any items to fill it."""
+        found = self._survey()
+        result = self._empty(found.type, shape)
+        if not found.holes:
+            self._reduce_into(as_output(result), op, None)
+            return result, self._count > 0
+        flag, false = self._empty(BOOL, ()), ConstantIterator(False)
+        algorithms.unary_transform(
+            d_in=false, d_out=flag, op=OpKind.IDENTITY, num_items=1, stream=self._stream
+        )
+        self._reduce_into(TransformOutputIterator(as_output((result, flag)), _flagged), op, None)
+        return result, bool(flag)
+
     def _position(self, op: Any) -> Any:
         pairs = self.zip(CountingIterator(0))
         self._require_items(pairs._count)
@@ -301,8 +312,22 @@ def _is_array(value: Any) -> bool:
     return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
 
 
+def is_dask(x: Any) -> bool:
+    """Whether this is a Dask array or a pipeline over one. Dask is imported only if its user has done so."""
+    if isinstance(x, Lazy):
+        return x._is_dask
+    return isinstance(x, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
 def lazy(x: Any, num_items: int | None = None, *, stream: Any = None) -> Lazy:
-    """Start a pipeline over an array, in row-major order, or over the first `num_items` of an iterator."""
+    """Start a pipeline over an array, in row-major order, or over the first `num_items` of an iterator.
+
+    Over a Dask array, every result is a Dask array too, and nothing runs until that is computed.
+    """
+    if is_dask(x):
+        from cuda.compute._dask.pipeline import of
+
+        return of(x, num_items, stream)
     if isinstance(x, Lazy):
         if num_items is not None:
             raise TypeError("num_items cannot be given with a pipeline, which has its own length")

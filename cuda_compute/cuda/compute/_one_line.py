@@ -1,22 +1,43 @@
 """Calls that infer sizes and return their results. Each takes an array, a bounded iterator or a pipeline.
 
 Results are NumPy arrays for inputs on the host. On a GPU they are `cuda.core.Array`, which PyTorch, CuPy
-and JAX take without a copy; a single value is a 0-d one, and `.item()` waits for it.
+and JAX take without a copy; a single value is a 0-d one, and `.item()` waits for it. Dask arrays
+give Dask arrays.
 """
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 from cuda.compute import algorithms
 from cuda.compute._engine.algorithm import OWN_STORAGE
 from cuda.compute._engine.items import INT64, UNBOUNDED
 from cuda.compute._engine.survey import survey
-from cuda.compute._lazy import Lazy, lazy
+from cuda.compute._lazy import Lazy, is_dask, lazy
 from cuda.compute._results import as_output, first
 from cuda.compute.iterators import ConstantIterator, CountingIterator, _moved
 from cuda.compute.op import OpKind
 from cuda.jit.embed import Scalar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _or_on_dask(function: F) -> F:
+    """Hands a call that has a Dask array in it to the function's namesake for those."""
+
+    @functools.wraps(function)
+    def choose(*args: Any, **keywords: Any) -> Any:
+        if not any(is_dask(given) for given in (*args, *keywords.values())):
+            return function(*args, **keywords)
+        from cuda.compute._dask import calls
+
+        if not hasattr(calls, function.__name__):
+            raise TypeError(f"{function.__name__}() does not take Dask arrays")
+        return getattr(calls, function.__name__)(*args, **keywords)
+
+    return cast(F, choose)
 
 
 def map(x: Any, function: Any, *, stream: Any = None) -> Any:
@@ -81,6 +102,7 @@ def top_k(x: Any, k: int, *, largest: bool = True, stream: Any = None) -> tuple[
     return _line(x, stream).top_k(k, largest=largest)
 
 
+@_or_on_dask
 def sort(
     x: Any, values: Any = None, *, descending: bool = False, less: Any = None, stream: Any = None
 ) -> Any:
@@ -93,18 +115,20 @@ def sort(
     return _sort(keys, carried, descending, less)
 
 
+@_or_on_dask
 def argsort(x: Any, *, descending: bool = False, less: Any = None, stream: Any = None) -> Any:
     """The indices that would `sort` the items."""
     keys = _line(x, stream)._without_holes()
     return _sort(keys, lazy(CountingIterator(0), keys._count), descending, less)[1]
 
 
+@_or_on_dask
 def unique(x: Any, *, return_counts: bool = False, stream: Any = None) -> Any:
     """The distinct items in sorted order, with one NaN at most, and if asked how often each occurs."""
     ordered = lazy(
         as_output(_sort(lazy(x, stream=stream)._without_holes(), None, False, None)), stream=stream
     )
-    equal = _same_number if isinstance(ordered._survey().type, Scalar) else OpKind.EQUAL_TO
+    equal = _equality(ordered)
     if return_counts:
         return run_length_encode(ordered, equal=equal)
     result, count = ordered._empty(ordered._survey().type, ordered._count), ordered._empty(INT64, ())
@@ -121,6 +145,7 @@ def unique(x: Any, *, return_counts: bool = False, stream: Any = None) -> Any:
     return first(result, count)
 
 
+@_or_on_dask
 def merge(a: Any, b: Any, *, less: Any = OpKind.LESS, stream: Any = None) -> Any:
     """Merge two sorted sequences. Among equal items, those of `a` go first."""
     left, right = (_line(x, stream)._without_holes() for x in (a, b))
@@ -137,6 +162,7 @@ def merge(a: Any, b: Any, *, less: Any = OpKind.LESS, stream: Any = None) -> Any
     return result
 
 
+@_or_on_dask
 def reduce_by_key(
     keys: Any, values: Any, op: Any = OpKind.PLUS, *, equal: Any = OpKind.EQUAL_TO, stream: Any = None
 ) -> tuple[Any, Any]:
@@ -161,11 +187,13 @@ def reduce_by_key(
     return first(results, count)
 
 
+@_or_on_dask
 def run_length_encode(x: Any, *, equal: Any = OpKind.EQUAL_TO, stream: Any = None) -> tuple[Any, Any]:
     """For each run of equal items, its first item and its length."""
     return reduce_by_key(x, ConstantIterator(1), equal=equal, stream=stream)
 
 
+@_or_on_dask
 def segmented_scan(
     x: Any,
     offsets: Any,
@@ -198,6 +226,10 @@ def segmented_scan(
 
 def _same_number(a: Any, b: Any) -> bool:
     return a == b or (a != a and b != b)
+
+
+def _equality(items: Lazy) -> Any:
+    return _same_number if isinstance(items._survey().type, Scalar) else OpKind.EQUAL_TO
 
 
 def _line(x: Any, stream: Any) -> Lazy:

@@ -187,6 +187,11 @@ class Algorithm:
 
         return serialize(self)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from cuda.compute.algorithms._serialization import deserialize
+
+        return deserialize, (self.serialize(),)
+
     def __repr__(self) -> str:
         return f"<{self._name} of {', '.join(f'{name}: {type_}' for name, type_ in self._signature.items())}>"
 

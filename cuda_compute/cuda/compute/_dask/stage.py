@@ -1,0 +1,113 @@
+"""Builds Dask graphs a layer at a time."""
+
+from __future__ import annotations
+
+import math
+import operator
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import dask.array as da
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
+
+from cuda.jit import portable
+
+_FAN_IN = 16
+
+Function = Callable[..., Any]
+
+
+class Stage(NamedTuple):
+    """A result for each chunk: a reference to the task that makes it, or a constant.
+
+    `layers` names the layer of `graph` that has those tasks. `meta` is an empty result, which has the types.
+    """
+
+    results: Sequence[Any]
+    meta: Any = None
+    graph: HighLevelGraph = HighLevelGraph({}, {})
+    layers: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, array: da.Array) -> Stage:
+        references = [TaskRef((array.name, k)) for k in range(array.npartitions)]
+        meta = da.utils.meta_from_array(array)
+        return cls(references, meta, array.dask, tuple(array.__dask_layers__()))
+
+    def only(self, results: Sequence[Any]) -> Stage:
+        return self._replace(results=results)
+
+
+class _Layer:
+    """Calls of one function, which is a node of its own so that a worker fetches it only once."""
+
+    def __init__(self, function: Function) -> None:
+        named = function
+        while isinstance(named, partial):
+            named = named.func
+        self.name = f"{named.__name__.strip('_')}-{uuid.uuid4().hex}"
+        self._function = TaskRef(f"operators-{uuid.uuid4().hex}")
+        self._tasks: dict[Any, Any] = {self._function.key: DataNode(self._function.key, portable(function))}
+
+    def call(self, *arguments: Any) -> TaskRef:
+        key = (self.name, len(self._tasks) - 1)
+        self._tasks[key] = Task(key, operator.call, self._function, *arguments)
+        return TaskRef(key)
+
+    def stage(self, results: Sequence[Any], after: Sequence[Stage], meta: Any) -> Stage:
+        return Stage(results, meta, _extended(self.name, self._tasks, after), (self.name,))
+
+
+def _extended(name: str, tasks: dict[Any, Any], after: Sequence[Stage]) -> HighLevelGraph:
+    graph = HighLevelGraph.merge(*(stage.graph for stage in after))
+    needs = {layer for stage in after for layer in stage.layers}
+    return HighLevelGraph({**graph.layers, name: tasks}, {**graph.dependencies, name: needs})
+
+
+def calls(function: Function, arguments: Iterable[Sequence[Any]], after: Sequence[Stage], meta: Any) -> Stage:
+    """A task for each list of arguments, which may hold results of the stages `after`."""
+    layer = _Layer(function)
+    return layer.stage([layer.call(*given) for given in arguments], after, meta)
+
+
+def each(function: Function, *stages: Stage, meta: Any = None) -> Stage:
+    """function(a[i], b[i], ...) for each chunk i."""
+    return calls(function, zip(*(stage.results for stage in stages), strict=True), stages, meta)
+
+
+def gathered(function: Function, stage: Stage) -> Stage:
+    """One result from them all, in a tree that keeps their order. `function` takes a few neighbours."""
+    layer, level = _Layer(function), stage.results
+    while len(level) > 1:
+        level = [layer.call(*level[k : k + _FAN_IN]) for k in range(0, len(level), _FAN_IN)]
+    return layer.stage(level, [stage], stage.meta) if len(stage.results) > 1 else stage
+
+
+def running(function: Function, first: Any, stage: Stage) -> Stage:
+    """The state before each chunk. `function` makes the next from a state and a chunk's result."""
+    layer, states = _Layer(function), [first]
+    for result in stage.results[:-1]:
+        states.append(layer.call(states[-1], result))
+    return layer.stage(states, [stage], first)
+
+
+def as_arrays(stage: Stage, lengths: Sequence[float] | None, path: tuple[int, ...] = ()) -> Any:
+    """A Dask array with chunks of these lengths, or with None a 0-d one. Tuples give a tuple of arrays."""
+    if isinstance(meta := _inside(stage.meta, path), tuple):
+        return tuple(as_arrays(stage, lengths, (*path, k)) for k in range(len(meta)))
+    name = f"result-{uuid.uuid4().hex}"
+    keys = [(name,)] if lengths is None else [(name, k) for k in range(len(lengths))]
+    tasks = {key: Task(key, _inside, result, path) for key, result in zip(keys, stage.results, strict=True)}
+    return da.Array(_extended(name, tasks, [stage]), name, () if lengths is None else (lengths,), meta=meta)
+
+
+def unknown(stage: Stage) -> tuple[float, ...]:
+    """Lengths that depend on the data, as Dask writes them."""
+    return (math.nan,) * len(stage.results)
+
+
+def _inside(piece: Any, path: tuple[int, ...]) -> Any:
+    return _inside(piece[path[0]], path[1:]) if path else piece
