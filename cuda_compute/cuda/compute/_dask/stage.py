@@ -6,7 +6,7 @@ import math
 import operator
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -87,11 +87,20 @@ def gathered(function: Function, stage: Stage) -> Stage:
 
 
 def running(function: Function, first: Any, stage: Stage) -> Stage:
-    """The state before each chunk. `function` makes the next from a state and a chunk's result."""
-    layer, states = _Layer(function), [first]
-    for result in stage.results[:-1]:
-        states.append(layer.call(states[-1], result))
+    """The state before each chunk. `function` makes the next from a state and a chunk's result.
+
+    Each task starts from the last multiple of the fan-in. A chain through every chunk would advance more
+    slowly than chunks are made, and they would pile up waiting for it.
+    """
+    layer, states = _Layer(partial(_folded, function)), [first]
+    for end in range(1, len(stage.results)):
+        start = (end - 1) // _FAN_IN * _FAN_IN
+        states.append(layer.call(states[start], *stage.results[start:end]))
     return layer.stage(states, [stage], first)
+
+
+def _folded(function: Function, *values: Any) -> Any:
+    return reduce(function, values)
 
 
 def as_arrays(stage: Stage, lengths: Sequence[float] | None, path: tuple[int, ...] = ()) -> Any:
