@@ -117,6 +117,18 @@ def test_damaged_bytes_are_refused():
             compute.deserialize(damaged)
 
 
+@pytest.mark.parametrize(
+    "wrong", [{"types": {"x": 1.5}}, {"binaries": [[1, 4]]}, {"binaries": [["a", 8], ["b", -4]]}]
+)
+def test_a_header_with_values_of_the_wrong_kind_is_refused(wrong):
+    text = json.dumps(
+        {"algorithm": "select", "options": [], "types": {}, "binaries": [["a", 4]]} | wrong
+    ).encode()
+    body = struct.pack("<8sII", b"KEELALGO", 1, len(text)) + text + b"code"
+    with pytest.raises(ValueError, match="malformed"):
+        compute.deserialize(body + hashlib.sha256(body).digest())
+
+
 def test_proxies_cannot_be_run_and_capabilities_are_checked():
     with pytest.raises(TypeError, match="d_in holds a proxy"):
         compute.reduce_into(d_in=ProxyArray("i4"), d_out=np.zeros(1, "i4"), op=add, num_items=1)

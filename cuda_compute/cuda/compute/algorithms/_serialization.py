@@ -75,8 +75,12 @@ def _restore(header: dict[str, Any], payload: bytes) -> Algorithm:
         raise ValueError(f"expected {option_count} options")
     algorithm: Algorithm = getattr(import_module(f"{__package__}.{module}"), name)(*header["options"])
     algorithm._signature, algorithm._binaries = dict(header["types"]), {}
+    if not all(isinstance(text, str) for item in algorithm._signature.items() for text in item):
+        raise ValueError("types must map names to the names of types")
     position = 0
     for digest, size in header["binaries"]:
+        if not (isinstance(digest, str) and type(size) is int and size > 0):
+            raise ValueError("each binary needs a digest and a positive size")
         algorithm._binaries[digest] = payload[position : position + size]
         position += size
     if position != len(payload):
