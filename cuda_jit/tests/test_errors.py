@@ -34,6 +34,7 @@ UNSUPPORTED = {
     "y = x + 1": "expected a number, got 1-D array of float64",
     "y = undefined": "name 'undefined' is not defined",
     "y = np.sort(x)": "cannot be",
+    "y = (5).bit_count()": "cannot be called",
     "y = open('f')": "open cannot be called",
     "y = 1 // 0": "always raises ZeroDivisionError",
     "y = x[0] + 2**70": "does not fit in 64 bits",

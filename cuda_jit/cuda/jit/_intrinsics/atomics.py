@@ -13,7 +13,7 @@ from cuda.jit._types import Array, Scalar, View
 
 def foreign_lowering(callee: object) -> Lowering | None:
     """Recognised by name, so that Numba is never imported here."""
-    from_numba = getattr(callee, "__module__", "").startswith("numba")
+    from_numba = (getattr(callee, "__module__", None) or "").startswith("numba")
     return _add if from_numba and getattr(callee, "__qualname__", "") == "atomic.add" else None
 
 
