@@ -151,7 +151,6 @@ cdef class Length(Param):
         return self.codec.store(self.slot(frame), length)
 
 
-@cython.final
 cdef class Reference(Param):
     """A pointer to one struct or handle, which C may change. None is NULL."""
 
@@ -178,6 +177,35 @@ cdef class Reference(Param):
 
     cdef object leave(self, Frame* frame):
         return <object>frame.given[self.index]
+
+
+cdef dict kept_for = {}  # A handle's value -> the strings that its library still points to.
+
+
+@cython.final
+cdef class Kept(Param):
+    """A string that C goes on reading until the handle in another parameter is destroyed."""
+
+    cdef int owner
+
+    def __init__(self, name, index, codec, int owner):
+        Param.__init__(self, name, index, codec)
+        self.owner = owner
+
+    cdef object enter(self, Frame* frame):
+        text = self.codec.store(self.slot(frame), <object>frame.given[self.index])
+        kept_for.setdefault(frame.slots[self.owner], []).append(text)
+        return text
+
+
+@cython.final
+cdef class Destroyed(Reference):
+    """A pointer to a handle that the call destroys. What was kept for it lasts until the call ends."""
+
+    cdef object enter(self, Frame* frame):
+        referent = Reference.enter(self, frame)
+        cdef uint64_t* handle = <uint64_t*><uintptr_t>frame.slots[self.index]
+        return referent, kept_for.pop(handle[0], None) if handle else None
 
 
 @cython.final

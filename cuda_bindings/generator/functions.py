@@ -120,6 +120,8 @@ class FunctionRow:
             return self.by_value(param)
         if role.verb == "length":
             return Step("Length", (self.types.codec(param.type), self.param(role.other)[1]), given=False)
+        if role.verb == "kept":
+            return Step("Kept", (self.types.codec(param.type), self.param(role.other)[1]), _DEPENDENT)
         if role.verb in ("fixed", "default", "optional", "kernel arguments", "address", "callback"):
             return self.simple(param, role)
         if target is None:
@@ -174,6 +176,8 @@ class FunctionRow:
             case "in":
                 addresses = self.dialect.records if struct else self.dialect.c_names
                 return Step("Reference", (codec, addresses))
+            case "destroyed":
+                return Step("Destroyed", (codec, False))
             case "inout" if struct or handle:
                 return Step("Reference", (codec, False), returned=True)
             case "inout":

@@ -158,9 +158,9 @@ class _Writer:
 
     def given(self, step: Recipe) -> str:
         match step:
-            case ("Value" | "StructValue" | "Out", _, _, codec, *_):
+            case ("Value" | "StructValue" | "Out" | "Kept", _, _, codec, *_):
                 return self.takes(codec)
-            case ("Reference", _, _, codec, _):
+            case ("Reference" | "Destroyed", _, _, codec, _):
                 return f"{self.takes(codec)} | int | None"
             case ("Items", _, _, codec, *_):
                 return f"Sequence[{self.takes(codec)}] | _Address"

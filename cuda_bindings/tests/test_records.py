@@ -3,6 +3,7 @@
 import ctypes
 import pickle
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -83,6 +84,27 @@ def test_a_failure_carries_its_status_and_function():
         nvjitlink.create(2, ["-arch=sm_90", "-nonsense"])
     assert caught.value.__notes__ == ["raised by cuda.bindings.nvjitlink.create()"]
     assert pickle.loads(pickle.dumps(caught.value)).status == nvjitlink.Result.ERROR_UNRECOGNIZED_OPTION
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_the_linker_keeps_its_inputs_names_until_it_is_destroyed(from_file, tmp_path):
+    code = (
+        b".version 8.0\n.target sm_75\n.address_size 64\n.extern .func lost();\n.entry k() { call lost; }\n"
+    )
+    (path := tmp_path / "input.ptx").write_bytes(code)
+    name, handle = bytes(bytearray(bytes(path))), nvjitlink.create(1, ["-arch=sm_90"])
+    references = sys.getrefcount(name)
+    if from_file:
+        nvjitlink.add_file(handle, nvjitlink.InputType.PTX, name)
+    else:
+        nvjitlink.add_data(handle, nvjitlink.InputType.PTX, code, len(code), name)
+    assert sys.getrefcount(name) == references + 1
+    with pytest.raises(nvjitlink.nvJitLinkError):
+        nvjitlink.complete(handle)
+    nvjitlink.get_error_log(handle, log := bytearray(nvjitlink.get_error_log_size(handle)))
+    assert name in log
+    nvjitlink.destroy(handle)
+    assert sys.getrefcount(name) == references
 
 
 def test_a_buffer_too_small_for_the_output_is_refused():
