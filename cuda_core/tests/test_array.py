@@ -1,3 +1,5 @@
+import pickle
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -61,6 +63,13 @@ def test_bad_indices(key, error):
     host = np.zeros(3)
     with pytest.raises(error):
         over(host)[key]
+
+
+@gpu
+def test_an_array_pickles_by_value():
+    items = np.arange(12, dtype="i2").reshape(3, 4)
+    copy = pickle.loads(pickle.dumps(Array.from_numpy(items)[::-1, 1:]))
+    assert (type(copy), copy.dtype, copy.to_numpy().tolist()) == (Array, "i2", items[::-1, 1:].tolist())
 
 
 def test_view_changes_the_last_axis():

@@ -117,6 +117,10 @@ cdef class Array:
     def __bool__(self):
         return bool(self.item())
 
+    def __reduce__(self):
+        """The items travel through the host, and arrive in C order on the reader's current device."""
+        return from_pickle, (self.to_numpy(),)
+
     def __array__(self, dtype=None, copy=None):
         raise TypeError("An Array is not copied to the host implicitly: call to_numpy()")
 
@@ -244,6 +248,10 @@ cdef class ArrayView:
 
 
 @cython.overflowcheck(True)
+def from_pickle(items):
+    return Array.from_numpy(items)
+
+
 cdef int describe(Array array, object shape, object dtype) except -1:
     """Sets the dtype, the shape and C-order strides."""
     cdef Py_ssize_t size = 1, extent

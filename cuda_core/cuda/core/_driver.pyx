@@ -34,6 +34,12 @@ HINTS = {
     209: "The code was compiled for another GPU: pass arch=f'sm_{device.arch}' in its options.",
     222: "The PTX is newer than the driver: compile to a cubin instead.",
 }
+# A kernel's faults, such as an illegal address or a trap. Every later call in the context fails in the same way.
+HINTS |= dict.fromkeys(
+    (700, 702, 710, 714, 715, 716, 717, 718, 719, 721),
+    "A kernel has faulted and the context is lost, with all its memory: restart the process. "
+    "compute-sanitizer can show the kernel's line.",
+)
 
 
 cdef CUresult not_loaded() noexcept nogil:

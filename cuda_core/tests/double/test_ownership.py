@@ -118,6 +118,12 @@ def test_a_failure_half_way_leaks_nothing_and_restores_the_context(device, doubl
     assert Device() is device and not device.default_stream.context.is_green
 
 
+def test_after_a_kernels_fault_the_error_says_that_the_context_is_lost(stream, double):
+    double.fail_next("cuStreamSynchronize", 700)
+    with pytest.raises(CUDAError, match="the context is lost"):
+        stream.sync()
+
+
 def test_a_failed_update_keeps_the_old_operand(device, stream, double, kernel):
     definition = core.graph.GraphDefinition()
     node = definition.launch(ONE, kernel("add"), device.allocate(4, stream=stream), 1)
