@@ -37,11 +37,9 @@ class _Sorter:
         self.bit_words = [member.word for member in members if isinstance(member, ScalarArgument)]
 
     def bits(self, call: Call) -> tuple[int, int]:
-        return (
-            (call.word(self.bit_words[0]), call.word(self.bit_words[1]))
-            if self.bit_words
-            else (0, 8 * self.key.size)
-        )
+        """An empty range moves to bit 0, so that no key is shifted by its whole width."""
+        begin, end = map(call.word, self.bit_words) if self.bit_words else (0, 8 * self.key.size)
+        return (0, 0) if begin == end else (begin, end)
 
     @staticmethod
     def address(call: Call, items: Items) -> int:

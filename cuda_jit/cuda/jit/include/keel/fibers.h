@@ -10,6 +10,11 @@
 #ifndef __x86_64__
 #include <ucontext.h>
 #endif
+#ifdef __SANITIZE_ADDRESS__  // A fiber's frames are never unwound, so their guards must be cleared.
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_UNPOISON_MEMORY_REGION(address, bytes)
+#endif
 
 namespace keel::fibers {
 
@@ -204,6 +209,7 @@ inline const char* launch(const Grid& grid) {
     for (i64 number; gangs.next(number);) {
       for (u64 k = 0; k < grid.gang; k++) start_block(gang[k], number * grid.gang + k);
       const Fiber* stuck = run_gang(gang, grid.gang, grid.threads);
+      ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
       if (stuck && grid.on_stall) grid.on_stall(grid.arguments, *stuck);
       else if (stuck) __atomic_store_n(&failure, +"threads of one block wait at different barriers", __ATOMIC_RELAXED);
     }
