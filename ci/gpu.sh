@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Checks Keel on a GPU host, from the wheels that `./pixiw run gpu-bundle` wrote. Needs no network.
 #
-#   ci/gpu.sh [test] [demo] [clients] [bench] [-- COMMAND...]
+#   ci/gpu.sh [test] [demo] [clients] [stress] [bench] [-- COMMAND...]
 #
-# Tests, the demo and the clients run side by side. Benchmarks, and then COMMAND, have the GPU to themselves.
+# Tests, the demo and the clients run side by side. Then each other step, and COMMAND, has the GPU to itself.
 # Logs go to $OUT, by default build/gpu-logs. PYTEST_ARGUMENTS and BENCH_ARGUMENTS narrow those steps.
 # A step is stopped after STEP_SECONDS, by default 290.
 # $PYTHON, by default python3, needs PyTorch, CuPy, JAX, numba-cuda, ml-dtypes, pytest-xdist and Hypothesis.
@@ -12,7 +12,7 @@ cd "$(dirname "$0")/.."
 
 steps=()
 while [[ $# -gt 0 && $1 != -- ]]; do
-  [[ $1 =~ ^(test|demo|clients|bench)$ ]] || { echo "gpu.sh: $1 is not test, demo, clients or bench" >&2; exit 2; }
+  [[ $1 =~ ^(test|demo|clients|stress|bench)$ ]] || { echo "gpu.sh: there is no step $1" >&2; exit 2; }
   steps+=("$1")
   shift
 done
@@ -54,6 +54,7 @@ step_test() {
 }
 step_demo() { limited "$PYTHON" ci/check_demo.py; }
 step_clients() { limited ci/clients.sh; }
+step_stress() { limited "$PYTHON" -m pytest -q -p no:cacheprovider --tb=short --durations=5 -m gpu stress; }
 step_bench() { eval "limited \"\$PYTHON\" benchmarks/run.py --json \"\$logs/benchmarks.json\" ${BENCH_ARGUMENTS:-}"; }
 
 run_step() {
@@ -67,9 +68,11 @@ run_step() {
 failed=0
 running=()
 for step in "${steps[@]}"; do
-  [[ $step == bench ]] || { run_step "$step" & running+=($!); }
+  [[ $step == stress || $step == bench ]] || { run_step "$step" & running+=($!); }
 done
 for job in "${running[@]}"; do wait "$job" || failed=1; done
-[[ " ${steps[*]} " == *" bench "* ]] && { run_step bench || failed=1; }
+for step in stress bench; do
+  [[ " ${steps[*]} " == *" $step "* ]] && { run_step "$step" || failed=1; }
+done
 [[ $# -gt 0 ]] && { "$@" || failed=1; }
 exit $failed
