@@ -3,12 +3,13 @@ from keel_testing.compute import Place
 
 from cuda.jit import CompileError, Kernel
 from cuda.jit._target import Target
+from cuda.jit.tile._kernel import TileKernel
 
 
 @pytest.fixture(params=["host", pytest.param("gpu", marks=[pytest.mark.gpu, pytest.mark.hardware])])
 def place(request, monkeypatch):
     """Where arrays go. What runs on the host is also compiled for the GPUs in the module's CAPABILITIES."""
-    original = Kernel._compile
+    original, original_for_tiles = Kernel._compile, TileKernel._compile
 
     def compile_for_gpus_too(self, arguments, target, *rest):
         compiled = original(self, arguments, target, *rest)
@@ -19,7 +20,14 @@ def place(request, monkeypatch):
                 assert capability < 90 and "or later, but the GPU is" in str(error)
         return compiled
 
+    def compile_tiles_for_gpus_too(self, arguments, target):
+        compiled = original_for_tiles(self, arguments, target)
+        for capability in getattr(request.module, "CAPABILITIES", (90,)):
+            original_for_tiles(self, arguments, Target(capability))
+        return compiled
+
     if request.param == "host":
+        monkeypatch.setattr(TileKernel, "_compile", compile_tiles_for_gpus_too)
         monkeypatch.setattr(Kernel, "_compile", compile_for_gpus_too)
     return Place(request.param)
 

@@ -14,6 +14,9 @@ LAST_LINES = {
     "generic_map": "Two functions mapped over 150000 items on (.*) match NumPy",
     "mandelbrot": "Drew mandelbrot.png on (.*)",
     "stencil": "100 steps on (.*) match NumPy bit for bit",
+    "tile_attention": "Full and causal attention over 300 positions on (.*) match NumPy",
+    "tile_matmul": "A linear layer of 200 by 136 weights on (.*) matches NumPy",
+    "tile_rows": "Addition, softmax and RMS norm of 301 rows on (.*) match NumPy",
     "transpose": "The transpose of 1000 by 750 items on (.*) matches NumPy",
 }
 

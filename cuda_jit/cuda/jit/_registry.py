@@ -32,7 +32,7 @@ class Intrinsic:
     def __init__(self, lowering: Lowering) -> None:
         self.lowering = lowering
         self.__doc__, self.__module__ = lowering.__doc__, lowering.__module__
-        module = lowering.__module__.rpartition(".")[2]
+        module = lowering.__module__.removeprefix("cuda.jit.").partition(".")[0]
         self.__name__ = lowering.__name__ if module.startswith("_") else f"{module}.{lowering.__name__}"
 
     @property

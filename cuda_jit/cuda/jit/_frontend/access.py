@@ -96,6 +96,8 @@ def signed(value: ir.Expr) -> ir.Expr:
 
 def subscript(builder: Builder, whole: ir.Expr, index: ir.Expr) -> ir.Expr:
     type_ = whole.type
+    if overloaded := builder.program.overload(builder, operator.getitem, whole, index):
+        return overloaded
     if own := METHODS.get((type(type_), "__getitem__")):
         return own.lowering(builder, whole, index)
     if isinstance(index.type, Slice):
@@ -168,6 +170,8 @@ def writable_indices(array: ir.Expr, index: ir.Expr) -> tuple[ir.Expr, ...]:
 
 
 def store(builder: Builder, array: ir.Expr, index: ir.Expr, value: ir.Expr) -> None:
+    if builder.program.overload(builder, operator.setitem, array, index, value):
+        return
     if own := METHODS.get((type(array.type), "__setitem__")):
         own.lowering(builder, array, index, value)
         return

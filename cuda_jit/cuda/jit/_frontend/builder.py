@@ -74,6 +74,12 @@ class Builder:
         """Of the innermost node that is being lowered."""
         return self.source.locate(self._node) if self.source and self._node else None
 
+    def sibling(self) -> Builder:
+        """For a function that the compiler makes out of the node that is being lowered."""
+        other = Builder(self.program, self.source)
+        other._node = self._node
+        return other
+
     def site(self, describe: Describe) -> int:
         """Numbers a place where a kernel may report a fault."""
         return self.kernel.sites.add(self.location, describe)

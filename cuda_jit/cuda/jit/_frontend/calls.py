@@ -35,6 +35,10 @@ class Program:
         self._known: dict[tuple[Type, ...], ir.Function] = {}
         self._active: list[Closure] = []
 
+    def overload(self, builder: Builder, operation: object, *operands: ir.Expr) -> ir.Expr | None:
+        """Lets another kind of program give its own meaning to an operator, `getattr` or a reading."""
+        return None
+
     def call(self, builder: Builder, callee: ir.Expr, args: Args, keywords: Keywords) -> ir.Expr:
         type_ = usable(callee).type
         if isinstance(type_, Bound):
@@ -68,7 +72,7 @@ class Program:
                 else ()
             )
             raise CompileError(str(rejection), where) from None
-        return self._finish(builder, "operator", parameters, None)
+        return self.finish(builder, "operator", parameters, None)
 
     def _specialise(self, closure: Closure, arguments: tuple[Type, ...]) -> ir.Function:
         key = (closure, *arguments)
@@ -108,9 +112,9 @@ class Program:
                 lower_block(builder, source.node.body)
                 if builder.reachable:
                     builder.leave(ir.static(None))
-            return self._finish(builder, source.name, tuple(parameters), annotation(closure, "return"))
+            return self.finish(builder, source.name, tuple(parameters), annotation(closure, "return"))
 
-    def _finish(
+    def finish(
         self, builder: Builder, name: str, parameters: tuple[ir.Var, ...], result: Type | None
     ) -> ir.Function:
         values = [block[-1].value for block in builder.returns if isinstance(block[-1], ir.Return)]

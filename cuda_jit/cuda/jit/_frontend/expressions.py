@@ -69,7 +69,7 @@ def lower(builder: Builder, node: ast.expr) -> ir.Expr:
     with builder.located(node):
         value = usable(_lower(builder, node))
         if isinstance(value.type, Static) and isinstance(value.type.value, Reading):
-            return value.type.value.lowering(builder)
+            return builder.program.overload(builder, value.type.value) or value.type.value.lowering(builder)
         return value
 
 
@@ -81,10 +81,13 @@ def lower_test(builder: Builder, node: ast.expr) -> ir.Expr:
         return truth(lower(builder, node))
 
 
-def lower_binary(op: ast.operator, left: ir.Expr, right: ir.Expr) -> ir.Expr:
+def lower_binary(builder: Builder, op: ast.operator, left: ir.Expr, right: ir.Expr) -> ir.Expr:
     if type(op) not in OPERATORS:
         raise unsupported(op)
-    return arithmetic.binary(OPERATORS[type(op)], left, right)
+    function = OPERATORS[type(op)]
+    return builder.program.overload(builder, function, left, right) or arithmetic.binary(
+        function, left, right
+    )
 
 
 def lower_all(builder: Builder, nodes: list[ast.expr]) -> tuple[ir.Expr, ...]:
@@ -105,7 +108,10 @@ def _lower(builder: Builder, node: ast.expr) -> ir.Expr:
         case ast.Attribute(ast.Name(owner), name) if f"{owner}." in builder.captures:
             return access.attribute(usable(builder.captures[f"{owner}."]), name)
         case ast.Attribute(owner, name):
-            return access.attribute(lower(builder, owner), name)
+            whole = lower(builder, owner)
+            return builder.program.overload(builder, getattr, whole, ir.static(name)) or access.attribute(
+                whole, name
+            )
         case ast.Tuple(elements):
             return make_tuple(lower_all(builder, elements))
         case ast.Slice(start, stop, step):
@@ -116,11 +122,12 @@ def _lower(builder: Builder, node: ast.expr) -> ir.Expr:
         case ast.UnaryOp(ast.Not(), operand):
             return arithmetic.unary(operator.not_, lower_test(builder, operand))
         case ast.UnaryOp(op, operand):
-            return arithmetic.unary(OPERATORS[type(op)], lower(builder, operand))
+            function, given = OPERATORS[type(op)], lower(builder, operand)
+            return builder.program.overload(builder, function, given) or arithmetic.unary(function, given)
         case ast.BinOp(left, ast.Pow() as op, right):
-            return lower_binary(op, builder.simple(lower(builder, left)), lower(builder, right))
+            return lower_binary(builder, op, builder.simple(lower(builder, left)), lower(builder, right))
         case ast.BinOp(left, op, right):
-            return lower_binary(op, lower(builder, left), lower(builder, right))
+            return lower_binary(builder, op, lower(builder, left), lower(builder, right))
         case ast.BoolOp():
             return _short_circuit(builder, node, lower)
         case ast.IfExp(test, then, otherwise):
@@ -200,6 +207,8 @@ def _comparisons(builder: Builder, left: ir.Expr, chain: list[tuple[ast.cmpop, a
 
 def _comparison(builder: Builder, op: ast.cmpop, left: ir.Expr, right: ir.Expr) -> ir.Expr:
     if type(op) in OPERATORS:
+        if overloaded := builder.program.overload(builder, OPERATORS[type(op)], left, right):
+            return overloaded
         if isinstance(left.type, Tuple) or getattr(as_scalar(left.type), "kind", "") == "c":
             left, right = builder.simple(left), builder.simple(right)  # Their parts are used more than once.
         return arithmetic.compare(OPERATORS[type(op)], left, right)

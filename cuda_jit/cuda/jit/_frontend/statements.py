@@ -45,9 +45,9 @@ def _lower(builder: Builder, node: ast.stmt) -> None:
         case ast.AugAssign(ast.Subscript(whole, position), op, value):
             array, index = lower(builder, whole), builder.simple(lower(builder, position))
             old = access.subscript(builder, array, index)
-            access.store(builder, array, index, lower_binary(op, old, lower(builder, value)))
+            access.store(builder, array, index, lower_binary(builder, op, old, lower(builder, value)))
         case ast.AugAssign(target, op, value):
-            assign(builder, target, lower_binary(op, lower(builder, target), lower(builder, value)))
+            assign(builder, target, lower_binary(builder, op, lower(builder, target), lower(builder, value)))
         case ast.If(test, then, otherwise):
             sides = (functools.partial(lower_block, builder, side) for side in (then, otherwise))
             builder.branch(lower_test(builder, test), *sides)

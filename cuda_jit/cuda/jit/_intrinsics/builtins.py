@@ -33,7 +33,7 @@ from cuda.jit._types import (
 
 _ZERO = ir.static(0)
 _FLOAT_LIMITS = ("min", "max", "eps", "tiny", "smallest_normal")
-_NUMPY_TWINS: dict[Any, Any] = {
+NUMPY_TWINS: dict[Any, Any] = {
     operator.add: np.add,
     operator.sub: np.subtract,
     operator.mul: np.multiply,
@@ -60,7 +60,7 @@ _NUMPY_TWINS: dict[Any, Any] = {
 
 
 def _register_operator(function: Any) -> None:
-    register = lowers(function, _NUMPY_TWINS[function])
+    register = lowers(function, NUMPY_TWINS[function])
     if function in arithmetic.BINARY:
         register(lambda builder, a, b, /: arithmetic.binary(function, builder.simple(a), b))
     elif function in arithmetic.COMPARISONS:
@@ -69,7 +69,7 @@ def _register_operator(function: Any) -> None:
         register(lambda builder, a, /: arithmetic.unary(function, a))
 
 
-for _function in _NUMPY_TWINS:
+for _function in NUMPY_TWINS:
     _register_operator(_function)
 lowers(pow)(lambda builder, a, b, /: arithmetic.binary(operator.pow, builder.simple(a), b))
 lowers(bool, operator.truth)(lambda builder, a, /: truth(a))

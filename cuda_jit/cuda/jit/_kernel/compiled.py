@@ -104,7 +104,10 @@ class CompiledKernel:
             dynamic_limit=room - self.shared_bytes if context.has_dynamic_shared else 0,
             cooperative=context.cooperative,
             exclusive=[passed.array.number for passed in generated.arrays if passed.access == "own"],
-            tiled=[(array, generated.arrays[array].name, box, 0) for array, box in context.tensor_maps],
+            tiled=[
+                (array, generated.arrays[array].name, box, swizzle)
+                for array, box, swizzle in context.tensor_maps
+            ],
             check_overlap=functools.partial(overlap.check, generated.arrays),
             explain=context.sites.explain,
         )

@@ -69,7 +69,8 @@ class Context:
         self.has_dynamic_shared = False
         self.shared_bytes = 0
         self.most_axes = 1  # Of the arrays that it indexes.
-        self.tensor_maps: list[tuple[int, tuple[int, ...]]] = []  # An array of the call, and a box.
+        self.tensor_maps: list[tuple[int, tuple[int, ...], int]] = []  # An array, a box and a swizzle.
+        self.declarations: list[str] = []  # C++ of ours, between the headers and the functions.
         self.foreign_source: list[str] = []
         self.links: list[bytes] = []
         self._offsets: dict[Hashable, int] = {}
@@ -82,6 +83,10 @@ class Context:
     def block(self) -> Extents:
         self._block = self._block or _DEFAULT_BLOCKS[min(self.default_rank, 3)]
         return self._block
+
+    @block.setter
+    def block(self, threads: Extents) -> None:
+        self._block = threads
 
     def index_with(self, rank: int) -> None:
         if not 1 <= rank <= 3:
@@ -119,9 +124,9 @@ class Context:
             )
         return self._offsets[owner]
 
-    def tensor_map(self, array: int, box: tuple[int, ...]) -> int:
-        if (array, box) not in self.tensor_maps:
-            self.tensor_maps.append((array, box))
+    def tensor_map(self, array: int, box: tuple[int, ...], swizzle: int = 0) -> int:
+        if (array, box, swizzle) not in self.tensor_maps:
+            self.tensor_maps.append((array, box, swizzle))
         if len(self.tensor_maps) > _MOST_TENSOR_MAPS:
             raise Rejected(f"a kernel can copy tiles of at most {_MOST_TENSOR_MAPS} pairs of array and shape")
-        return self.tensor_maps.index((array, box))
+        return self.tensor_maps.index((array, box, swizzle))

@@ -34,6 +34,7 @@ class Passed(NamedTuple):
     array: ArrayArgument
     name: str
     access: str
+    is_partitioned: bool = False
 
 
 class Generated(NamedTuple):
@@ -60,10 +61,10 @@ def generate(call: Call, target: Target, options: Options, block: Extents | None
     assert isinstance(closure, Closure)
     source = closure.recipe.source
     names = parameter_names(source.node.args)
-    arrays = list(_arrays(function, f"an array that {source.name} captures", "read"))
+    arrays = list(arrays_in(function, f"an array that {source.name} captures", "read"))
     for name, argument in zip(names, arguments, strict=True):
         declared = permission(annotation_class(closure, name))
-        arrays += _arrays(argument, name, declared._access if declared else "read")
+        arrays += arrays_in(argument, name, declared._access if declared else "read")
     ranks = [passed.array.ndim for passed in arrays if passed.access == "own"]
     if block is None and not ranks:
         raise TypeError(
@@ -74,12 +75,7 @@ def generate(call: Call, target: Target, options: Options, block: Extents | None
     has_writers = any(passed.access == "write" for passed in arrays)
 
     def view_of(array: ArrayArgument) -> View:
-        item, access = types.from_dtype(array.dtype), arrays[array.number].access
-        aligned, frozen = (
-            array.alignment >= min(item.size & -item.size, 8),
-            access == "read" and not has_writers,
-        )
-        return View(item, array.ndim, access, "global", aligned=aligned, frozen=frozen, argument=array.number)
+        return view_type(array, arrays[array.number].access, has_writers)
 
     values = {name: unpack(argument, view_of) for name, argument in zip(names, arguments, strict=True)}
     for name, value in values.items():
@@ -88,10 +84,10 @@ def generate(call: Call, target: Target, options: Options, block: Extents | None
         except Rejected as rejection:
             raise TypeError(f"Cannot pass {name} to {source.name}: {rejection}") from None
     try:
-        builder = _lower(context, unpack(function, view_of), values)
+        builder = lower_entry(Program(context), unpack(function, view_of), values)
         _check_rank(source.name, context)
         generated = Generated(source.name, "", call.word_count, context, arrays)
-        return generated._replace(text=_print(generated, builder, wide))
+        return generated._replace(text=print_kernel(generated, builder, wide))
     except (Rejected, RecursionError) as error:
         reason = (
             str(error) if isinstance(error, Rejected) else f"{source.name} is nested too deeply to compile"
@@ -99,7 +95,13 @@ def generate(call: Call, target: Target, options: Options, block: Extents | None
         raise CompileError(reason, (source.locate(source.node),)) from None
 
 
-def _arrays(argument: Argument, name: str, access: str) -> Iterator[Passed]:
+def view_type(array: ArrayArgument, access: str, has_writers: bool) -> View:
+    item = types.from_dtype(array.dtype)
+    aligned, frozen = array.alignment >= min(item.size & -item.size, 8), access == "read" and not has_writers
+    return View(item, array.ndim, access, "global", aligned=aligned, frozen=frozen, argument=array.number)
+
+
+def arrays_in(argument: Argument, name: str, access: str) -> Iterator[Passed]:
     if isinstance(argument, ArrayArgument):
         if access != "read" and argument.is_readonly:
             raise ValueError(f"{name} is written by the kernel, but the array is read-only")
@@ -108,15 +110,16 @@ def _arrays(argument: Argument, name: str, access: str) -> Iterator[Passed]:
         yield Passed(argument, name, access)
     for position, member in enumerate(getattr(argument, "members", ())):
         if isinstance(argument, Sequence):
-            yield from _arrays(member, name if " " in name else f"{name}[{position}]", access)
+            yield from arrays_in(member, name if " " in name else f"{name}[{position}]", access)
         else:
-            yield from _arrays(member, name if " " in name else f"an array that {name} captures", "read")
+            yield from arrays_in(member, name if " " in name else f"an array that {name} captures", "read")
 
 
-def _lower(context: Context, function: ir.Expr, values: dict[str, ir.Expr]) -> Builder:
+def lower_entry(program: Program, function: ir.Expr, values: dict[str, ir.Expr]) -> Builder:
     """The entry point's statements."""
     assert isinstance(function.type, Closure)
-    builder = Builder(Program(context), function.type.recipe.source)
+    builder = Builder(program, function.type.recipe.source)
+    context = builder.kernel
     node = function.type.recipe.source.node
     if context.options.cluster:
         context.need(90, "a cluster")
@@ -147,7 +150,7 @@ def _check_rank(name: str, context: Context) -> None:
             )
 
 
-def _print(generated: Generated, builder: Builder, wide: bool) -> str:
+def print_kernel(generated: Generated, builder: Builder, wide: bool) -> str:
     context, printer = generated.context, Printer(kernel=True)
     numbers = {"SHARED_BYTES": generated.shared_bytes, "FAULT_AXES": min(context.most_axes, _FAULT_AXES)}
     for what, shape in (("BLOCK", context.block), ("CLUSTER", context.cluster)):
@@ -185,4 +188,6 @@ def _print(generated: Generated, builder: Builder, wide: bool) -> str:
     if foreign and context.target.runs_on_host:
         foreign.insert(0, _HOST_KEYWORDS)
     parts = ["\n".join(config), _includes.paste(context.headers, ()), *foreign, '#line 1 "generated.cu"']
-    return "\n\n".join([*parts, *printer.definitions, *functions, "\n".join(entry), ""])
+    return "\n\n".join(
+        [*parts, *context.declarations, *printer.definitions, *functions, "\n".join(entry), ""]
+    )

@@ -25,6 +25,39 @@ Arguments = tuple[Any, ...]
 _MOST_THREADS, _MOST_BLOCKS = 1024, 8
 
 
+def signature_of(function: Callable[..., Any]) -> tuple[inspect.Signature, int]:
+    """With the number of arguments that need no binding, or -1."""
+    if not isinstance(function, FunctionType):
+        raise TypeError(
+            f"@kernel takes a Python function, not {type(function).__name__}; options are keywords"
+        )
+    signature = inspect.signature(function, follow_wrapped=False)
+    kinds = {parameter.kind for parameter in signature.parameters.values()}
+    if kinds & {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}:
+        raise TypeError(f"A kernel cannot take * or ** parameters; give {function.__name__} a tuple instead")
+    return signature, -1 if inspect.Parameter.KEYWORD_ONLY in kinds else len(signature.parameters)
+
+
+def bind(name: str, signature: inspect.Signature, args: Arguments, keywords: dict[str, Any]) -> Arguments:
+    try:
+        bound = signature.bind(*args, **keywords)
+    except TypeError as error:
+        raise TypeError(f"{name}(): {error}") from None
+    bound.apply_defaults()
+    return tuple(bound.arguments.values())
+
+
+def named_target(arch: str | int | None, call: Call) -> Target:
+    """By default, the GPU of the call's arrays or else the current one."""
+    if arch is None:
+        from cuda.core import Device
+
+        return Target.of_device(Device(None if call.device_id in (None, -1) else call.device_id).device_id)
+    if (digits := str(arch).removeprefix("sm_")).isdecimal() and int(digits) >= 75:
+        return Target(int(digits))
+    raise ValueError(f'arch must be such as "sm_90" or 90, and 75 or later; got {arch!r}')
+
+
 class Kernel(Launcher):
     """A function that a grid of threads runs, on the device that holds its arrays. See `kernel`.
 
@@ -36,17 +69,7 @@ class Kernel(Launcher):
     __name__: str
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
-        if not isinstance(function, FunctionType):
-            raise TypeError(
-                f"@kernel takes a Python function, not {type(function).__name__}; options are keywords"
-            )
-        self._signature = inspect.signature(function, follow_wrapped=False)
-        kinds = {parameter.kind for parameter in self._signature.parameters.values()}
-        if kinds & {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}:
-            raise TypeError(
-                f"A kernel cannot take * or ** parameters; give {function.__name__} a tuple instead"
-            )
-        count = -1 if inspect.Parameter.KEYWORD_ONLY in kinds else len(self._signature.parameters)
+        self._signature, count = signature_of(function)
         super().__init__(count, options.cluster or (1, 1, 1))
         functools.update_wrapper(self, function)
         self._function, self._options = function, options
@@ -63,15 +86,7 @@ class Kernel(Launcher):
         `arch` is such as "sm_90", and by default the GPU's own. `block` is that of `kernel[grid, block]`.
         """
         arguments = self._bind(args, {}, by_position=True)
-        if arch is None:
-            from cuda.core import Device
-
-            device = self._pack(self._function, *arguments).device_id
-            target = Target.of_device(Device(None if device in (None, -1) else device).device_id)
-        elif (digits := str(arch).removeprefix("sm_")).isdecimal() and int(digits) >= 75:
-            target = Target(int(digits))
-        else:
-            raise ValueError(f'arch must be such as "sm_90" or 90, and 75 or later; got {arch!r}')
+        target = named_target(arch, self._pack(self._function, *arguments))
         return self._compile(arguments, target, block, False)[1]
 
     def load(self, path: str | os.PathLike[str]) -> None:
@@ -82,12 +97,7 @@ class Kernel(Launcher):
     def _bind(self, args: Arguments, keywords: dict[str, Any], *, by_position: bool = False) -> Arguments:
         if by_position and len(args) == len(self._signature.parameters):
             return args
-        try:
-            bound = self._signature.bind(*args, **keywords)
-        except TypeError as error:
-            raise TypeError(f"{self.__name__}(): {error}") from None
-        bound.apply_defaults()
-        return tuple(bound.arguments.values())
+        return bind(self.__name__, self._signature, args, keywords)
 
     def _prepare(
         self, arguments: Arguments, block: Extents | None, wide: bool, stream: Any

@@ -20,13 +20,15 @@ def check(arrays: Sequence[Passed], call: Call) -> None:
     for passed, outline in zip(arrays, outlines, strict=True):
         if passed.access != "own" or not outline.size:
             continue
+        role, advice = "Disjoint", f"read {passed.name} itself, or annotate it Mutable"
+        if passed.is_partitioned:
+            role, advice = "an output", f"use {passed.name}.load()"
         if _overlaps_itself(outline):
-            raise ValueError(f"{passed.name} is Disjoint, but some of its items share memory")
+            raise ValueError(f"{passed.name} is {role}, but some of its items share memory")
         for other, other_outline in zip(arrays, outlines, strict=True):
             if other is not passed and _share(outline, other_outline):
                 raise ValueError(
-                    f"{passed.name} is Disjoint, but it overlaps {other.name}; to work in place, "
-                    f"read {passed.name} itself, or annotate it Mutable"
+                    f"{passed.name} is {role}, but it overlaps {other.name}; to work in place, {advice}"
                 )
 
 

@@ -1,0 +1,15 @@
+"""Kernels over tiles. Each block owns one piece of every output, and the compiler places the threads.
+
+@tile.kernel
+def add(z, x, y):
+    z.store(x.load_like(z) + y.load_like(z))
+
+add(tile.partition(z, 1024), x, y)
+"""
+
+from cuda.jit.tile._autotuning import autotune
+from cuda.jit.tile._kernel import kernel
+from cuda.jit.tile._operations import arange, count, full, map, mma, zeros
+from cuda.jit.tile._partition import partition
+
+__all__ = ["arange", "autotune", "count", "full", "kernel", "map", "mma", "partition", "zeros"]
