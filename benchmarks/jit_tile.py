@@ -5,11 +5,13 @@ float32 PyTorch, and a side's time is that of its best candidate. The others go 
 """
 
 import functools
+import inspect
 import json
 import math
 import statistics
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 ITEMS, ROWS, COLUMNS, SIDE, HEADS = 2**28, 32768, 4096, 8192, (4, 16, 4096, 128)
@@ -21,11 +23,20 @@ Candidates = dict[
 
 
 def keel_candidates() -> dict[str, Candidates]:
-    import jit_tile_kernels as kernels
+    sys.path.append(str(Path(__file__).parents[1] / "samples" / "cuda_jit"))
     import numpy as np
+    import tile_attention
+    import tile_rows
 
     from cuda import jit
     from cuda.jit import tile
+
+    def matmul(c, a, b, depth):
+        (rows, columns), (i, j) = c.shape, c.index
+        sums = tile.zeros(c.shape)
+        for k in range(tile.count(a.shape[1], depth)):
+            sums = tile.mma(a.load((rows, depth), (i, k)), b.load((depth, columns), (k, j)), sums)
+        c.store(sums.astype(c.dtype))
 
     def candidates(function: Any, settings: list[tuple[Any, dict[str, int], tuple[Any, ...]]]) -> Candidates:
         def run(kernel: Any, piece: Any, extra: Any, out: Any, *inputs: Any) -> None:
@@ -33,7 +44,7 @@ def keel_candidates() -> dict[str, Candidates]:
 
         return {
             ("keel", f"{piece} {options} {extra}"): functools.partial(
-                run, tile.kernel(fma=True, **options)(function), piece, extra
+                run, tile.kernel(fma=True, **options)(inspect.unwrap(function)), piece, extra
             )
             for piece, options, extra in settings
         }
@@ -43,7 +54,7 @@ def keel_candidates() -> dict[str, Candidates]:
     heads = [(128, 128, 3), (128, 128, 2), (128, 64, 4), (64, 64, 2), (64, 128, 1)]
     attention = {
         name: candidates(
-            kernels.attention,
+            tile_attention.attention,
             [
                 ((rows, HEADS[3]), {"stages": stages}, (jit.constant(keys), jit.constant(causal)))
                 for rows, keys, stages in heads
@@ -52,13 +63,13 @@ def keel_candidates() -> dict[str, Candidates]:
         for name, causal in (("attention", False), ("causal attention", True))
     }
     return {
-        "add": candidates(kernels.add, [(piece, {}, ()) for piece in (512, 1024, 2048, 4096)]),
-        "softmax": candidates(kernels.softmax, [((1, COLUMNS), each, ()) for each in by_warps]),
+        "add": candidates(tile_rows.add, [(piece, {}, ()) for piece in (512, 1024, 2048, 4096)]),
+        "softmax": candidates(tile_rows.softmax, [((1, COLUMNS), each, ()) for each in by_warps]),
         "RMS norm": candidates(
-            kernels.rms_norm, [((1, COLUMNS), each, (np.float32(EPSILON),)) for each in by_warps]
+            tile_rows.rms_norm, [((1, COLUMNS), each, (np.float32(EPSILON),)) for each in by_warps]
         ),
         "matrix product": candidates(
-            kernels.matmul,
+            matmul,
             [(piece, {"stages": stages}, (jit.constant(depth),)) for piece, depth, stages in products],
         ),
     } | attention

@@ -106,6 +106,14 @@ def kernels() -> Iterator[Result]:
     yield Result("first @kernel call, cold", ours, theirs, "Numba", "s", 5)
 
 
+def tiles() -> Iterator[Result]:
+    ours, peers = output_of("keel", "jit_tile.py", "keel"), output_of("torch", "jit_tile.py", "peers")
+    for name, times in peers.items():
+        targets = (0, None) if "attention" in name else (0.75, 1.0) if "product" in name else (0.95, 1.1)
+        fastest = min(times, key=times.get)
+        yield Result(f"tile {name}", ours[name]["keel"], times[fastest], fastest, "ms", *targets)
+
+
 def imports() -> Iterator[Result]:
     """Keel imports names on first use, so each statement uses the names that most programs start with."""
     statements = {
@@ -195,7 +203,14 @@ def card() -> str | None:
 
 
 def main() -> None:
-    groups = {"calls": calls, "kernels": kernels, "imports": imports, "first": first, "host": host}
+    groups = {
+        "calls": calls,
+        "kernels": kernels,
+        "tile": tiles,
+        "imports": imports,
+        "first": first,
+        "host": host,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "groups", nargs="*", help=f"any of {', '.join(groups)} and throughput; by default all"

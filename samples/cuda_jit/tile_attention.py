@@ -9,37 +9,38 @@ from placement import PLACE, fetch, put
 from cuda import jit
 from cuda.jit import tile
 
-KEYS = 64
-
 
 @tile.kernel(fma=True)
-def attention(out, q, k, v, causal):
+def attention(out, q, k, v, keys, causal):
     (rows, width), (batch, head, i, _) = out.shape, out.index
     length = min((i + 1) * rows, k.shape[2]) if causal else k.shape[2]
     unmasked = min(i * rows, length) if causal else length
     scale = np.float32(math.log2(math.e) / math.sqrt(q.shape[3]))
     queries = q.load_like(out)
     peak, total, sums = tile.full((rows, 1), -math.inf), tile.zeros((rows, 1)), tile.zeros(out.shape)
-    for j in range(tile.count(length, KEYS)):
-        scores = tile.mma(queries, k.load((KEYS, width), (batch, head, j, 0)).T)
-        if (j + 1) * KEYS > unmasked:
+    for j in range(tile.count(length, keys)):
+        scores = tile.mma(queries, k.load((keys, width), (batch, head, j, 0)).T)
+        if (j + 1) * keys > unmasked:
             last = np.minimum(i * rows + tile.arange(rows)[:, None], length - 1) if causal else length - 1
-            scores = np.where(tile.arange(KEYS) <= last - j * KEYS, scores, -math.inf)
+            scores = np.where(tile.arange(keys) <= last - j * keys, scores, -math.inf)
         higher = np.maximum(peak, scores.max(axis=1, keepdims=True) * scale)
         weights, fade = np.exp2(scores * scale - higher), np.exp2(peak - higher)
         peak, total = higher, total * fade + weights.sum(axis=1, keepdims=True)
-        sums = tile.mma(weights.astype(v.dtype), v.load((KEYS, width), (batch, head, j, 0)), sums * fade)
+        sums = tile.mma(weights.astype(v.dtype), v.load((keys, width), (batch, head, j, 0)), sums * fade)
     out.store((sums * (1 / total)).astype(out.dtype))
 
 
-q, k, v = np.random.default_rng(0).standard_normal((3, 2, 2, 300, 64)).astype(np.float16)
-out = put(np.empty_like(q))
+if __name__ == "__main__":  # The benchmarks import the kernels.
+    q, k, v = np.random.default_rng(0).standard_normal((3, 2, 2, 300, 64)).astype(np.float16)
+    out = put(np.empty_like(q))
 
-for causal in (False, True):
-    attention(tile.partition(out, (128, 64)), put(q), put(k), put(v), jit.constant(causal))
+    for causal in (False, True):
+        attention(
+            tile.partition(out, (128, 64)), put(q), put(k), put(v), jit.constant(64), jit.constant(causal)
+        )
 
-    weights = np.exp(q.astype(float) @ k.swapaxes(2, 3) / 8)
-    weights = np.tril(weights) if causal else weights
-    np.testing.assert_allclose(fetch(out), weights / weights.sum(axis=3, keepdims=True) @ v, atol=3e-3)
+        weights = np.exp(q.astype(float) @ k.swapaxes(2, 3) / 8)
+        weights = np.tril(weights) if causal else weights
+        np.testing.assert_allclose(fetch(out), weights / weights.sum(axis=3, keepdims=True) @ v, atol=3e-3)
 
-print(f"Full and causal attention over 300 positions on {PLACE} match NumPy")
+    print(f"Full and causal attention over 300 positions on {PLACE} match NumPy")

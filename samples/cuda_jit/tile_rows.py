@@ -27,19 +27,20 @@ def rms_norm(out, x, gain, epsilon):
     out.store((rows * scale * gains).astype(out.dtype))
 
 
-random = np.random.default_rng(0)
-x, y = random.standard_normal((2, 301, 1000), np.float32)
-out = put(np.empty_like(x))
+if __name__ == "__main__":  # The benchmarks import the kernels.
+    random = np.random.default_rng(0)
+    x, y = random.standard_normal((2, 301, 1000), np.float32)
+    out = put(np.empty_like(x))
 
-add(tile.partition(out, (8, 256)), put(x), put(y))
-np.testing.assert_array_equal(fetch(out), x + y)
+    add(tile.partition(out, (8, 256)), put(x), put(y))
+    np.testing.assert_array_equal(fetch(out), x + y)
 
-softmax(tile.partition(out, (2, 1024)), put(x))
-np.testing.assert_allclose(fetch(out), np.exp(x) / np.exp(x).sum(axis=1, keepdims=True), rtol=1e-5)
+    softmax(tile.partition(out, (2, 1024)), put(x))
+    np.testing.assert_allclose(fetch(out), np.exp(x) / np.exp(x).sum(axis=1, keepdims=True), rtol=1e-5)
 
-rms_norm(tile.partition(out, (2, 1024)), put(x), put(y[0]), 1e-6)
-np.testing.assert_allclose(
-    fetch(out), x / np.sqrt((x * x).mean(axis=1, keepdims=True) + 1e-6) * y[0], rtol=1e-5
-)
+    rms_norm(tile.partition(out, (2, 1024)), put(x), put(y[0]), 1e-6)
+    np.testing.assert_allclose(
+        fetch(out), x / np.sqrt((x * x).mean(axis=1, keepdims=True) + 1e-6) * y[0], rtol=1e-5
+    )
 
-print(f"Addition, softmax and RMS norm of 301 rows on {PLACE} match NumPy")
+    print(f"Addition, softmax and RMS norm of 301 rows on {PLACE} match NumPy")
