@@ -8,7 +8,7 @@ from cuda.jit._errors import CompileError
 from cuda.jit._version import __version__
 
 if TYPE_CHECKING:
-    from cuda.jit import atomic, block, cluster, copy, grid, local, shared, thread, tile, warp
+    from cuda.jit import atomic, block, cluster, copy, grid, local, rust, shared, thread, tile, warp
     from cuda.jit._foreign import extern, ptx
     from cuda.jit._kernel.compiled import CompiledKernel
     from cuda.jit._kernel.kernel import Kernel, kernel
@@ -34,6 +34,7 @@ __all__ = [
     "local",
     "portable",
     "ptx",
+    "rust",
     "shared",
     "thread",
     "tile",

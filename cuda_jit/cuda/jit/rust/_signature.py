@@ -1,0 +1,154 @@
+"""A function's parameters as rustc resolved them, and the check of a call's arguments against them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cuda.core.dispatch import Argument, ArrayArgument, Call, Group, ScalarArgument
+from cuda.jit._errors import CompileError
+from cuda.jit.rust._items import strings_of
+
+# What follows each kind's item type in its description:
+#   value                                nothing
+#   slice, disjoint, mutable             the rank
+#   piece                                the rank, the threads, and the items of a thread
+#   tiled, tiled_mut                     the rank, and a tile's rows and columns
+#   shared, barrier                      the length; the caller passes nothing for these
+_IN_SHARED_MEMORY = ("shared", "barrier")
+_WRITTEN = ("disjoint", "mutable", "piece", "tiled_mut")
+_SHARED_ALIGNMENT = 128
+FLOAT32 = np.dtype(np.float32)
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: str
+    layout: Any  # As `signature.rs` writes it.
+    numbers: list[int]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return dtype_of(self.layout)
+
+    @property
+    def is_passed(self) -> bool:
+        return self.kind not in _IN_SHARED_MEMORY
+
+    @property
+    def is_array(self) -> bool:
+        return self.is_passed and self.kind != "value"
+
+    @property
+    def is_written(self) -> bool:
+        return self.kind in _WRITTEN
+
+    @property
+    def rank(self) -> int:
+        return self.numbers[0]
+
+    @property
+    def words(self) -> int:
+        if self.is_array:
+            return 1 + 2 * self.rank
+        return -(-self.dtype.itemsize // 8) if self.is_passed else 0
+
+    @property
+    def shared_bytes(self) -> int:
+        size = 0 if self.is_passed else self.numbers[0] * self.dtype.itemsize
+        return -(-size // _SHARED_ALIGNMENT) * _SHARED_ALIGNMENT
+
+
+def dtype_of(layout: Any) -> np.dtype[Any]:
+    match layout:
+        case str():
+            return np.dtype(layout)
+        case [item, int(length)]:
+            inner = dtype_of(item)
+            return np.dtype((inner.base, (length, *inner.shape)))
+    _, size, _, *fields = layout
+    names, offsets, layouts = zip(*fields, strict=True)
+    formats = [dtype_of(field) for field in layouts]
+    return np.dtype({"names": names, "offsets": offsets, "formats": formats, "itemsize": size})
+
+
+def read(ir: str, label: str, names: Sequence[str]) -> list[Parameter]:
+    """The parameters of an instance, from the text that `signature.rs` put in its IR."""
+    (text,) = strings_of(r'(?m)^@keel_signature = .*? c"(.*?)\\00', ir)
+    parameters = [Parameter(name, *rest) for name, rest in zip(names, json.loads(text), strict=True)]
+    for parameter in parameters:
+        if parameter.is_passed and parameter.dtype.shape:
+            raise CompileError(
+                f"{parameter.name} of {label} has a Rust array as its value or item, which NumPy has no "
+                "scalar for; make the array a field of a Plain struct"
+            )
+    return parameters
+
+
+def check(parameter: Parameter, given: Argument, label: str) -> None:
+    """Raises if an argument with this description can never serve."""
+    name, dtype = f"{parameter.name} of {label}", parameter.dtype
+    if isinstance(given, Group):  # A float32, which is packed as a double.
+        given = ScalarArgument(0, FLOAT32, False)
+    if not parameter.is_array:
+        if not isinstance(given, ScalarArgument):
+            raise TypeError(f"{name} is a value of {dtype}, but is given {_shown(given)}")
+        kinds = {"f": "fiu", "i": "iu", "u": "iu", "b": "b"}.get(dtype.kind, "")
+        if not (given.dtype.kind in kinds if given.is_python else given.dtype == dtype):
+            raise TypeError(f"{name} is a value of {dtype}, but is given {_shown(given)}")
+        return
+    if not isinstance(given, ArrayArgument) or (given.dtype, given.ndim) != (dtype, parameter.rank):
+        raise TypeError(f"{name} is a {parameter.rank}-D array of {dtype}, but is given {_shown(given)}")
+    if not given.is_contiguous:
+        raise ValueError(f"{name} must be contiguous, in row-major order")
+    if given.alignment < (alignment := parameter.layout[2] if dtype.names else dtype.alignment):
+        raise ValueError(f"{name} must lie at a multiple of {alignment} bytes")
+    if parameter.is_written and given.is_readonly:
+        raise ValueError(f"{name} is written by the kernel, but the array is read-only")
+
+
+def _shown(given: Argument) -> str:
+    if isinstance(given, ArrayArgument):
+        return f"a {given.ndim}-D array of {given.dtype}"
+    if isinstance(given, ScalarArgument):
+        return f"a Python {type(given.dtype.type().item()).__name__}" if given.is_python else f"{given.dtype}"
+    return "None" if given is None else "a tuple or a list"
+
+
+def integer_range(dtype: np.dtype[Any]) -> range | None:
+    return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind in "iu" else None
+
+
+class Span(NamedTuple):
+    """An array of a call: its number among the arrays, and the word that holds its address."""
+
+    parameter: Parameter
+    number: int
+    word: int
+    itemsize: int
+
+
+def spans_of(parameters: Sequence[Parameter]) -> list[Span]:
+    spans: list[Span] = []
+    word = 0
+    for parameter in parameters:
+        if parameter.is_array:
+            spans.append(Span(parameter, len(spans), word, parameter.dtype.itemsize))
+        word += parameter.words
+    return spans
+
+
+def check_overlap(spans: Sequence[Span], label: str, call: Call) -> None:
+    """The arrays are contiguous, so their extents decide exactly."""
+    extents = [(call.word(span.word), call.size(span.number) * span.itemsize) for span in spans]
+    for span, (start, size) in zip(spans, extents, strict=True):
+        for other, (other_start, other_size) in zip(spans, extents, strict=True):
+            meet = size and other_size and start < other_start + other_size and other_start < start + size
+            if meet and span.parameter.is_written and other is not span:
+                raise ValueError(
+                    f"{span.parameter.name} of {label} is mutable, but it overlaps {other.parameter.name}; "
+                    f"to work in place, read {span.parameter.name} itself"
+                )

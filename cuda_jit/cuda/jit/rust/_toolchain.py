@@ -1,0 +1,156 @@
+"""Finds rustc, and builds `core` and the `keel` crate for the GPU once for each compiler."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from cuda.jit import _cache
+from cuda.jit._errors import CompileError
+
+CRATE = Path(__file__).with_name("keel")
+TARGET = "nvptx64-nvidia-cuda"
+# rustc's output serves every GPU: the architecture is chosen when LLVM's IR becomes PTX.
+FLAGS = (
+    *("--edition=2024", "--crate-type=rlib", f"--target={TARGET}", "-Ctarget-cpu=sm_75"),
+    *("-Copt-level=3", "-Ccodegen-units=1", "-Cpanic=abort"),
+)
+# No pass may run before the barriers are linked in and known to be convergent.
+UNOPTIMISED = "-Cno-prepopulate-passes"
+# The attributes of `keel` are declarative macros, which spares a procedural one and a linker for the host.
+FEATURES = ("-Zcrate-attr=feature(macro_attr, macro_derive)", "-Aunused_features")
+# rustc ties a crate to one build of its dependencies, so each build has random bytes to key them by.
+_IDENTITY = "identity"
+_OLDEST = (1, 96)
+_ADVICE = (
+    "Kernels in Rust need Rust 1.96 with its source and LLVM tools. Get conda-forge's `rust` and `rust-src` "
+    "(in Keel's repository, `./pixiw install -e rust`) or rustup's components `rust-src` and `llvm-tools`, "
+    "and put rustc on PATH or set RUSTC. Kernels that were saved elsewhere load without Rust."
+)
+
+
+def find() -> Toolchain:
+    name = os.environ.get("RUSTC") or "rustc"
+    if not (path := shutil.which(name)):
+        missing = "rustc is not on PATH" if name == "rustc" else f"RUSTC names {name}, which was not found"
+        raise RuntimeError(f"{missing}. {_ADVICE}")
+    return _toolchain(os.path.abspath(path), _cache.folder())
+
+
+@functools.cache
+def _toolchain(rustc: str, cache: str) -> Toolchain:
+    return Toolchain(rustc, Path(cache).absolute())
+
+
+def run(*command: str | Path, folder: Path | None = None) -> str:
+    """Returns what the program wrote to stderr. If it fails, that is the error's message."""
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env=os.environ | {"RUSTC_BOOTSTRAP": "1"},  # The GPU target is open only to nightly features.
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        raise CompileError(f"{Path(command[0]).name} failed:\n{done.stderr.rstrip()}")
+    return done.stderr.rstrip()
+
+
+class Toolchain:
+    def __init__(self, rustc: str, cache: Path) -> None:
+        self.rustc, self._cache = rustc, cache
+        version, root = self._ask("-vV"), Path(self._ask("--print=sysroot"))
+        release, host = (re.search(rf"(?m)^{key}: (\S+)", version) for key in ("release", "host"))
+        if not (release and host):
+            raise RuntimeError(f"{rustc} does not answer as rustc does. {_ADVICE}")
+        if tuple(map(int, release[1].split(".")[:2])) < _OLDEST:
+            raise RuntimeError(f"{rustc} is Rust {release[1]}. {_ADVICE}")
+        self.tools = root / "lib" / "rustlib" / host[1] / "bin"
+        self._library = root / "lib" / "rustlib" / "src" / "rust" / "library"
+        for needed in (self._library, *(self.tools / name for name in ("llvm-link", "opt", "llc"))):
+            if not needed.exists():
+                raise RuntimeError(f"{rustc} lacks {needed}. {_ADVICE}")
+        self._core_key = _cache.digest(version, *FLAGS)
+        self._crate_key = _cache.digest(*(path.read_bytes() for path in sorted(CRATE.iterdir())))
+
+    def _ask(self, question: str) -> str:
+        return subprocess.run([self.rustc, question], capture_output=True, text=True).stdout.strip()
+
+    @property
+    def sysroot(self) -> Path:
+        return self._built(f"rust-core-{self._core_key[:32]}", self._build_core)
+
+    @property
+    def runtime(self) -> Path:
+        """Holds libkeel.rmeta, and runtime.bc: the code of that crate and of all below it."""
+        key = _cache.digest(self._crate_key, (self.sysroot / _IDENTITY).read_bytes())
+        return self._built(f"rust-keel-{key[:32]}", self._build_runtime)
+
+    @property
+    def key(self) -> str:
+        """For cache entries that rustc wrote."""
+        return _cache.digest((self.runtime / _IDENTITY).read_bytes(), *FEATURES)
+
+    def compile(self, *arguments: str | Path, folder: Path) -> str:
+        """Runs rustc on a crate that can use `keel`, and returns its warnings."""
+        found = ("--sysroot", self.sysroot, "-L", self.runtime, "--extern=keel")
+        return run(self.rustc, *FLAGS, UNOPTIMISED, *FEATURES, *found, *arguments, folder=folder)
+
+    def _build_core(self, folder: Path) -> None:
+        (output := folder / "lib" / "rustlib" / TARGET / "lib").mkdir(parents=True)
+        common = [self.rustc, *FLAGS, "--cap-lints=allow", "-Zforce-unstable-if-unmarked"]
+        common += ["--emit=metadata,llvm-bc"]
+        run(*common, "--crate-name=core", self._library / "core/src/lib.rs", folder=output)
+        run(
+            *common,
+            *("--crate-name=compiler_builtins", "--extern=core=libcore.rmeta"),
+            *('--cfg=feature="compiler-builtins"', '--cfg=feature="mem"'),
+            self._library / "compiler-builtins/compiler-builtins/src/lib.rs",
+            folder=output,
+        )
+
+    def _build_runtime(self, folder: Path) -> None:
+        own = ("--crate-name=keel", "--emit=metadata,llvm-bc", f"--remap-path-prefix={CRATE}=keel")
+        run(self.rustc, *FLAGS, UNOPTIMISED, "--sysroot", self.sysroot, *own, CRATE / "lib.rs", folder=folder)
+        parts = [folder / "keel.bc", CRATE / "hardware.ll", *sorted(self.sysroot.rglob("*.bc"))]
+        run(self.tools / "llvm-link", *parts, "-o", "runtime.bc", folder=folder)
+
+    def _built(self, name: str, build: Callable[[Path], None]) -> Path:
+        """A folder of the cache. One process builds it while the others wait, and it appears whole."""
+        import fcntl
+
+        folder = self._cache / name
+        self._cache.mkdir(0o700, parents=True, exist_ok=True)
+        try:
+            _cache._check_private(str(self._cache))
+        except PermissionError as error:
+            raise PermissionError(f"Rust cannot use {self._cache}: {error}. Set KEEL_CACHE_DIR.") from None
+        if not _is_whole(folder):
+            with open(f"{folder}.lock", "w") as lock, tempfile.TemporaryDirectory(dir=self._cache) as scratch:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not _is_whole(folder):
+                    (staged := Path(scratch, name)).mkdir()
+                    build(staged)
+                    (staged / _IDENTITY).write_bytes(os.urandom(16))
+                    files = (path for path in staged.rglob("*") if path.is_file())
+                    sizes = {str(path.relative_to(staged)): path.stat().st_size for path in files}
+                    (staged / "sizes.json").write_text(json.dumps(sizes))
+                    shutil.rmtree(folder, ignore_errors=True)
+                    staged.rename(folder)
+        return folder
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        sizes = json.loads((folder / "sizes.json").read_text())
+        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False

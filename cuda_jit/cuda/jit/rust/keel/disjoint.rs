@@ -1,0 +1,27 @@
+use crate::entry::{Launch, Parameter};
+use crate::signature::Description;
+use crate::view::{View, shape_methods};
+use crate::{Plain, Position, thread};
+
+/// An output of which each thread reaches only the items at its own indices, so that no two can race.
+pub struct Disjoint<T: Plain, const RANK: usize = 1>(View<T, RANK>);
+
+impl<T: Plain, const RANK: usize> Disjoint<T, RANK> {
+    shape_methods!();
+
+    /// The thread's item, or `None` if the array ends before it.
+    pub fn get_mut(&mut self, index: thread::Index<RANK>) -> Option<&mut T> {
+        // SAFETY: the launcher refuses grids in which two threads would have this index, and arguments that
+        // overlap this one. Within the thread, `&mut self` makes the reference unique.
+        unsafe { self.0.get_mut(index.coordinates()) }
+    }
+}
+
+impl<T: Plain, const RANK: usize> Parameter for Disjoint<T, RANK> {
+    const DESCRIPTION: Description = Description { kind: "disjoint", item: T::LAYOUT, numbers: &[RANK] };
+
+    unsafe fn take(launch: &mut Launch) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { launch.view() })
+    }
+}

@@ -1,0 +1,161 @@
+"""Calls between Rust, CUDA C++, Python kernels and cuda.compute; and what else needs real hardware."""
+
+import re
+
+import numpy as np
+import pytest
+from keel_testing.compute import get
+
+from cuda import compute
+from cuda.compute.op import RawOp
+from cuda.core import (
+    Array,
+    Device,
+    LaunchConfig,
+    Linker,
+    LinkerOptions,
+    ObjectCode,
+    Program,
+    ProgramOptions,
+    launch,
+)
+from cuda.jit import CompileError, Disjoint, constant, kernel, rust, thread
+
+on_gpu = pytest.mark.parametrize(
+    "place", [pytest.param("gpu", marks=[pytest.mark.gpu, pytest.mark.hardware])], indirect=True
+)
+CALLER = """
+extern "C" __global__ void twice(Body* bodies, Body by) {
+    bodies[threadIdx.x] = rust_moved(rust_moved(bodies[threadIdx.x], by), by);
+}
+"""
+FOREIGN = """
+unsafe extern "C" { safe fn other(value: f32) -> f32; }
+#[keel::kernel]
+pub fn k(out: keel::Mutable<f32>) { out.store(0, other(out.load(0))) }
+"""
+
+
+@kernel
+def apply(f, x, out: Disjoint):
+    i = thread.index()
+    if i in out:
+        out[i] = f(f(x[i]))
+
+
+def wave(x):
+    return np.tanh(x) + np.sin(x) + np.sqrt(abs(x)) + np.take([0.5, 0.25, -1, 2], abs(x).astype(int) % 4)
+
+
+def test_a_python_kernel_inlines_a_function_with_a_table(kernels):
+    x = np.zeros(4)
+    built = apply.compile(kernels.function("wave").extern(), x, x.copy(), arch="sm_90")
+    assert "STEPS" in built.ptx and not re.search(r"\.func.*wave", built.ptx) and built.registers
+
+
+def test_cpp_passes_structs_in_registers(kernels):
+    source = kernels.function("moved").cpp + CALLER
+    assert b".local" not in Program(source, "c++", ProgramOptions(arch="compute_90")).compile("ptx").code
+    assert Program(source, "c++", ProgramOptions(arch="sm_90")).compile("cubin").code
+
+
+def test_an_operator_is_inlined_at_link_time(kernels):
+    operator = kernels.function("larger", T="i32").operator()
+    source = f"""
+        extern "C" __device__ void {operator["name"]}(void*, void*, void*);
+        extern "C" __global__ void k(int* x) {{
+            int a = x[0], b = x[1], c;
+            {operator["name"]}(&a, &b, &c);
+            *x = c;
+        }}
+    """
+    options = {"arch": "sm_90", "link_time_optimization": True}
+    parts = (
+        Program(source, "c++", ProgramOptions(**options)).compile("ltoir"),
+        ObjectCode.from_ltoir(operator["ltoir"]),
+    )
+    ptx = Linker(*parts, options=LinkerOptions(ptx=True, **options)).link("ptx").code
+    assert b"max.s32" in ptx and b"call" not in ptx and b".local" not in ptx
+    assert Linker(*parts, options=LinkerOptions(**options)).link("cubin").code
+    RawOp(**operator)
+
+
+@pytest.mark.parametrize("form", ["source", "ptx", "ltoir", "python"])
+def test_a_kernel_links_with(toolchain, form):
+    link = 'extern "C" __device__ float other(float v) { return v + 1; }'
+    if form == "python":
+        step = constant(2)
+        link = rust.export(lambda v: v + step, "other", np.float32, [np.float32])
+    elif form != "source":
+        options = ProgramOptions(
+            arch="sm_90", relocatable_device_code=True, link_time_optimization=form == "ltoir"
+        )
+        link = Program(link, "c++", options).compile(form)
+    assert rust.compile(FOREIGN, link=[link]).kernel("k").cubin(90).startswith(b"\x7fELF")
+
+
+def test_what_cannot_cross(toolchain):
+    step = 2
+    with pytest.raises(TypeError, match="other captures numbers or arrays"):
+        rust.export(lambda v: v + step, "other", np.float32, [np.float32])
+    with pytest.raises(TypeError, match="can take and return bool, integers, float32 and float64"):
+        rust.export(abs, "other", np.float32, [np.complex64])
+    with pytest.raises(CompileError, match=r"(?s)k does not link.*nonsense"):
+        rust.compile(FOREIGN, link=["nonsense"]).kernel("k").cubin(90)
+    module = rust.compile("""
+        #[keel::device] pub fn first(x: keel::Slice<f32>) -> f32 { x[0] }
+        #[keel::device] pub fn ratio(a: i32, b: i32) -> i32 { a / b }
+        #[keel::device] pub fn tree(n: u32) -> u32 { if n < 2 { n } else { tree(n - 1) + tree(n - 2) } }
+    """)
+    assert "trap;" in module.function("ratio").cpp  # A panic is no call.
+    with pytest.raises(CompileError, match="x of first must be a number or a Plain struct"):
+        module.function("first")
+    with pytest.raises(CompileError, match="tree is recursive"):
+        module.function("tree")
+
+
+@on_gpu
+def test_others_call_rust(kernels, place):
+    x = np.random.default_rng(0).uniform(-5, 5, 1000)
+    apply(kernels.function("wave").extern(), place.put(x), out := place.put(x))
+    np.testing.assert_allclose(get(out), wave(wave(x)), atol=1e-3)
+
+    numbers, result = (1000 * x).astype("i4"), place.put(np.zeros(1, "i4"))
+    larger = RawOp(**kernels.function("larger", T="i32").operator())
+    compute.reduce_into(
+        d_in=place.put(numbers), d_out=result, op=larger, num_items=1000, h_init=np.array([-9999], "i4")
+    )
+    assert get(result)[0] == numbers.max()
+
+    (device := Device()).set_current()
+    body = kernels.kernel("shift").dtypes["by"]
+    by, bodies = np.array(((1, 2, 3), (1, 4), 7), body), Array.from_numpy(np.ones(32, body))
+    code = Program(kernels.function("moved").cpp + CALLER, "c++", ProgramOptions(arch=f"sm_{device.arch}"))
+    twice = code.compile("cubin").get_kernel("twice")
+    launch(device.default_stream, LaunchConfig(grid=1, block=32), twice, bodies, by[()])
+    device.sync()
+    assert (get(bodies) == np.array(((3, 5, 7), (1, 16), 15), body)).all()
+
+
+@on_gpu
+def test_rust_calls_cpp_and_python(kernels, place):
+    kernels.kernel("foreign")(out := place.put(np.zeros(50, "f4")))
+    np.testing.assert_array_equal(get(out), (3 * np.arange(50) + 1) ** 3)
+
+
+@on_gpu
+def test_tile_copies(kernels, place):
+    x = np.random.default_rng(0).random((20, 100), "f4")
+    kernels.kernel("double_tiles")[(4, 3), (32, 8)](place.put(x), out := place.put(x))
+    np.testing.assert_array_equal(get(out), 2 * x)
+
+
+@on_gpu
+def test_tensors_of_more_than_two_to_the_thirty_items_on_their_own_stream(kernels, place):
+    import torch
+
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x = torch.full((2**31 + 5,), 3, dtype=torch.int16, device="cuda")
+        out = torch.zeros_like(x)
+        kernels.kernel("apply", T="i16", f=rust.closure("|v| v * factor", factor="i16"))(7, x, out)
+        assert (out.min().item(), out.max().item()) == (21, 21)
