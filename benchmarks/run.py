@@ -114,6 +114,18 @@ def tiles() -> Iterator[Result]:
         yield Result(f"tile {name}", ours[name]["keel"], times[fastest], fastest, "ms", *targets)
 
 
+def rust() -> Iterator[Result]:
+    times = output_of("keel", "jit_rust.py")
+    for name in ("saxpy", "stencil", "transpose"):
+        for mode, must in (("unchecked", 0.95), ("checked", 0.85)):
+            yield Result(
+                f"Rust SIMT {name}, {mode}", times[name][mode], times[name]["c++"], "C++", "ms", must, 1.0
+            )
+    for name, pair in times.items():
+        if "python" in pair:
+            yield Result(f"Rust {name}", pair["rust"], pair["python"], "Python", "ms", 0.8, 1.0)
+
+
 def imports() -> Iterator[Result]:
     """Keel imports names on first use, so each statement uses the names that most programs start with."""
     statements = {
@@ -207,6 +219,7 @@ def main() -> None:
         "calls": calls,
         "kernels": kernels,
         "tile": tiles,
+        "rust": rust,
         "imports": imports,
         "first": first,
         "host": host,

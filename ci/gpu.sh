@@ -34,10 +34,12 @@ for folder in "$bundle"/*/; do
   installs+=($!)
 done
 [[ -f $bundle/cub.tar.gz ]] && tar -xf "$bundle/cub.tar.gz" -C "$work/cub"
+tar -xf "$bundle/rust.tar.gz" -C "$work" || exit 1
 for install in "${installs[@]}"; do wait "$install" || exit 1; done
 
 export KEEL_SITE=$work/keel KEEL_PEER_PYTHONPATH=$work/peer KEEL_COMPUTE_PEER_PYTHONPATH=$work/compute-peer
 export KEEL_CLIENTS_PYTHONPATH=$work/clients KEEL_CUB=$work/cub KEEL_CACHE_DIR=$work/cache KEEL_REQUIRE_GPU=1
+export KEEL_RUST_SAVED=$work/rust
 export PYTHONPATH=$KEEL_SITE:$work/dask XLA_PYTHON_CLIENT_PREALLOCATE=false
 "$PYTHON" - <<'PYTHON' || exit 1
 import importlib, os

@@ -1,11 +1,14 @@
 """Writes build/gpu-bundle: all that ci/gpu.sh needs on a GPU host with no network.
 
-It holds Keel's wheels, a folder of wheels for each list in ci/bundle, and C++ CUB if nvcc is here.
+It holds Keel's wheels, a folder of wheels for each list in ci/bundle, the Rust kernels of the tests,
+samples and benchmarks as built for sm_90, and C++ CUB if nvcc is here.
 """
 
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -20,6 +23,18 @@ def python(*arguments: object) -> str:
     if done.returncode:
         sys.exit(f"{done.stdout}{done.stderr}{' '.join(command)} failed")
     return done.stdout.strip()
+
+
+def save_rust_kernels() -> None:
+    """They go in an archive, since gpu.sh takes every folder for one of wheels."""
+    os.environ.pop("KEEL_RUST_SAVED", None)
+    os.environ.setdefault("RUSTC", str(ROOT / ".pixi" / "envs" / "rust" / "bin" / "rustc"))
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := Path(scratch, "rust")).mkdir()
+        for source in [*ROOT.glob("samples/cuda_jit_rust/*.rs"), ROOT / "benchmarks" / "jit_rust.rs"]:
+            python(source.with_suffix(".py"), "--save", folder)
+        python(ROOT / "ci" / "testing" / "keel_testing" / "rust.py", folder)
+        shutil.make_archive(str(BUNDLE / "rust"), "gztar", scratch, "rust")
 
 
 def main() -> None:
@@ -38,6 +53,7 @@ def main() -> None:
             "-d",
             BUNDLE / wanted.stem,
         )
+    save_rust_kernels()
     if shutil.which("nvcc"):
         libraries = python(ROOT / "benchmarks" / "build_cub.py").splitlines()[-1]
         shutil.make_archive(str(BUNDLE / "cub"), "gztar", libraries)

@@ -1,0 +1,59 @@
+//! The kernels of jit_simt.py, a tile softmax, and an operator.
+
+use keel::tile::Piece;
+use keel::{Disjoint, Float, Mutable, Position, Shared, Slice, block, device, kernel, thread};
+
+#[kernel(block = 256)]
+pub fn saxpy(a: f32, x: Slice<f32>, mut y: Disjoint<f32>) {
+    let i = thread::index();
+    if let Some(y) = y.get_mut(i) {
+        *y = a.mul_add(x[i], *y);
+    }
+}
+
+#[kernel(block = (32, 8))]
+pub fn stencil(x: Slice<f32, 2>, mut out: Disjoint<f32, 2>) {
+    let at = thread::index();
+    let ([i, j], [height, width]) = (at.coordinates(), x.shape());
+    if (0 < i) & (i + 1 < height) & (0 < j) & (j + 1 < width)
+        && let Some(out) = out.get_mut(at)
+    {
+        *out = 0.25 * (x[[i - 1, j]] + x[[i + 1, j]] + x[[i, j - 1]] + x[[i, j + 1]]);
+    }
+}
+
+#[kernel(block = (32, 8))]
+pub fn transpose(x: Slice<f32, 2>, out: Mutable<f32, 2>, tile: Shared<f32, { 32 * 33 }>) {
+    let (tile, [height, width]) = (tile.reshape([32, 33]), x.shape());
+    let (top, left) = (block::y() * 32, block::x() * 32);
+    for k in [0, 8, 16, 24] {
+        let (row, column) = (top + thread::y() + k, left + thread::x());
+        if row < height && column < width {
+            // SAFETY: each thread writes its own items.
+            unsafe { tile.write([thread::y() + k, thread::x()], x[[row, column]]) };
+        }
+    }
+    block::sync();
+    for k in [0, 8, 16, 24] {
+        let (row, column) = (left + thread::y() + k, top + thread::x());
+        if row < width && column < height {
+            // SAFETY: the tile is only read after the barrier, and each item of `out` has one thread.
+            unsafe { out.write([row, column], tile.read([thread::x(), thread::y() + k])) };
+        }
+    }
+}
+
+#[kernel]
+pub fn softmax<const THREADS: usize, const ITEMS: usize>(
+    z: &mut Piece<f32, THREADS, ITEMS, 2>,
+    x: Slice<f32, 2>,
+) {
+    let row = x.load_like(z);
+    let weights = (row - row.max()).map(Float::exp);
+    z.store(weights * (1.0 / weights.sum()));
+}
+
+#[device]
+pub fn add(a: f32, b: f32) -> f32 {
+    a + b
+}
