@@ -1,4 +1,4 @@
-"""Memory stays flat however often something is done. These also run on the libcuda double."""
+"""Memory stays flat however often something is done. Most of these also run on the libcuda double."""
 
 import gc
 from pathlib import Path
@@ -73,7 +73,10 @@ CYCLES = {
 }
 
 
-@pytest.mark.parametrize("kind", CYCLES)
+# The double's own record of what is ordered after what grows with every stream that has run something.
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.hardware] * ("two streams" in kind)) for kind in CYCLES]
+)
 def test_making_and_dropping(stream, code, kind):
     add = code.get_kernel("add")
     assert_flat(lambda: CYCLES[kind](stream, add), 100_000)

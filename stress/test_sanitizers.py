@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from keel_testing.core import ROOT, double_environment
+from keel_testing.core import ROOT, assert_tests_pass, double_environment
 
 pytestmark = pytest.mark.workspace
 
@@ -27,13 +27,6 @@ def sanitized():
     ]
     options = "detect_leaks=0:allocator_may_return_null=1:log_path=stderr"
     return {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": options, "PYTHONMALLOC": "malloc"}
-
-
-def assert_tests_pass(variables, *arguments):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    command = [sys.executable, "-m", "pytest", "-q", "--capture=sys", "-p", "no:cacheprovider", *arguments]
-    done = subprocess.run(command, cwd=ROOT, env=environment | variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[:6000]
 
 
 @pytest.mark.parametrize("tests", ["cuda_compute/tests", "cuda_jit/tests"])

@@ -4,11 +4,9 @@ They run on our bindings and on NVIDIA's, and so do the tests that need no drive
 """
 
 import os
-import subprocess
-import sys
 
 import pytest
-from keel_testing.core import ROOT, TESTS, double_environment, run_python
+from keel_testing.core import ROOT, TESTS, assert_tests_pass, double_environment, run_python
 
 PEER = ROOT / "build" / "peer-bindings"
 # The editable install of our bindings would otherwise come before PYTHONPATH.
@@ -33,10 +31,7 @@ def on_nvidias_bindings(tmp_path):
 
 
 def assert_suite_passes(marks, variables):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", marks, TESTS]
-    done = subprocess.run(command, env=environment | variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert_tests_pass(variables, "-m", marks, TESTS)
 
 
 def test_suite_passes_on_the_double():

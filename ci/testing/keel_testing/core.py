@@ -30,6 +30,14 @@ def run_python(source, *args, timeout=120, **environment):
     return done.stdout.strip()
 
 
+def assert_tests_pass(variables, *arguments):
+    """Runs pytest in a child that has these environment variables too."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    command = [sys.executable, "-m", "pytest", "-q", "--capture=sys", "-p", "no:cacheprovider", *arguments]
+    done = subprocess.run(command, cwd=ROOT, env=environment | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-20_000:] + done.stderr[:6000]
+
+
 def eventually(condition):
     """Whether a condition comes true soon. The driver lets go of what it holds on a thread of its own."""
     deadline = time.monotonic() + 5
