@@ -1,5 +1,6 @@
 """Matrix products. On the host each runs twice: as Hopper's wgmma and TMA, and as mma.sync and cp.async."""
 
+import io
 import math
 import re
 
@@ -8,6 +9,7 @@ import pytest
 from keel_testing.compute import BF16, assert_same, get
 
 from cuda import jit
+from cuda.core import Program, ProgramOptions
 from cuda.jit import tile
 from cuda.jit._target import Target
 from cuda.jit.tile import _kernel
@@ -159,3 +161,10 @@ def test_the_large_product_uses_each_gpus_instructions_and_spills_nothing(arch):
     hopper = {"wgmma.wait_group.sync.aligned 1", "cp.async.bulk.tensor"}
     assert used == (hopper if arch == 90 else {"cp.async.cg", "mma.sync"})
     assert built.local_bytes == 0 and "st.global.v4" in built.ptx
+    if arch == 90:
+        log = io.StringIO()
+        options = ProgramOptions(
+            arch=built.arch, ptxas_options="-v", device_as_default_execution_space=True, no_cache=True
+        )
+        Program(built.cpp, "c++", options).compile("cubin", logs=log)
+        assert "0 bytes spill stores" in log.getvalue() and "serialized" not in log.getvalue()

@@ -76,6 +76,7 @@ CASES = [
         r"is added to a \(16, 16\) tile of float32",
     ),
     (lambda z, x: z.store(tile.mma(ones(16, 256), tile.zeros((256, 256))).sum()), "too large"),
+    (lambda z, x: z.store(tile.mma(ones(256, 16), ones(16, 256)).sum()), "each would hold 256 sums"),
     (lambda z, x: z.store(thread.x), "thread.x is for the threads of a @kernel"),
     (lambda z, x: block.sync(), "block.sync is for the threads"),
     (

@@ -202,7 +202,7 @@ def _comparisons(builder: Builder, left: ir.Expr, chain: list[tuple[ast.cmpop, a
         return _comparison(builder, op, left, right)
     right = builder.simple(right)
     test = _comparison(builder, op, left, right)
-    return choose(builder, test, lambda: _comparisons(builder, right, rest), lambda: ir.static(False))
+    return choose(builder, truth(test), lambda: _comparisons(builder, right, rest), lambda: ir.static(False))
 
 
 def _comparison(builder: Builder, op: ast.cmpop, left: ir.Expr, right: ir.Expr) -> ir.Expr:

@@ -18,6 +18,9 @@ from cuda.jit.tile._registers import Held, OutOfRoom, Registers, held_type, inte
 from cuda.jit.tile._rings import Ring, continues, panels_of, predictable, window
 from cuda.jit.tile._types import Tile, tile_type
 
+_BLOCK_REGISTERS = 2**16
+_SPARE_REGISTERS = 32  # What a thread needs beside a product's sums.
+
 
 class TooLarge(CompileError):
     """With fewer stages the kernel might fit in shared memory."""
@@ -212,6 +215,11 @@ class _Emitter:
 
     def _product(self, product: ir.Apply, operands: list[Held], pending: bool) -> Held:
         plan, registers, (sums, *rest) = self.plan, self.registers, operands
+        if sums.layout.count > (room := min(_BLOCK_REGISTERS // plan.threads, 255) - _SPARE_REGISTERS):
+            raise Rejected(
+                f"this product is too large for a block of {plan.threads} threads: "
+                f"each would hold {sums.layout.count} sums, and has registers for {room}"
+            )
         first, second = (plan.operand(product, side) for side in range(2))
         staged = {
             each: products.Shared(

@@ -9,7 +9,7 @@ from cuda.jit import _ir as ir
 from cuda.jit._errors import Rejected
 from cuda.jit._frontend.builder import Builder, Template
 from cuda.jit._printer import Printer
-from cuda.jit._types import INT64, NONE, Native, Scalar, Type, round_up
+from cuda.jit._types import INT64, NONE, Closure, Native, Scalar, Type, round_up
 from cuda.jit.tile import _tuning as tuning
 from cuda.jit.tile._layout import LANE_BITS, Address, Bits, Layout, linear, meeting_place
 
@@ -126,6 +126,10 @@ class Registers:
         template = (first.item, first.layout.count)
         return self.make(first.item, first.layout, "map", template, function, first.value, second.value)
 
+    def _merged(self, function: ir.Expr, own: Held, other: Held, position: int) -> Held:
+        merged = self.make(own.item, own.layout, "merge", (1 << position,), function, other.value, own.value)
+        return _without(merged, own.layout.threads[position])
+
     def _halves(self, held: Held, bit: int) -> tuple[Held, Held]:
         rest = tuple(each for each in held.layout.registers if each != bit)
         return self.pick(held, rest), self.pick(held, rest, bit)
@@ -141,8 +145,15 @@ class Registers:
         for bit in [bit for bit in held.layout.registers if bit in gone]:
             held = self._combined(function, *self._halves(held, bit))
         for position, bit in enumerate(held.layout.threads[:LANE_BITS]):
-            if bit in gone:
-                held = _without(self._combined(function, held, self._partner(held, position)), bit)
+            if bit not in gone:
+                continue
+            other = self._partner(held, position)
+            if isinstance(function, ir.Functor) and isinstance(function.callee.type, Closure):
+                held = self._merged(
+                    function, held, other, position
+                )  # Lanes agree even if it does not commute.
+            else:
+                held = _without(self._combined(function, held, other), bit)
         if warps := tuple(bit for bit in held.layout.threads if bit in gone):
             threads = tuple(0 if bit in gone else bit for bit in held.layout.threads)
             gathered = self._through_shared(held, Layout(held.layout.registers + warps, threads))
@@ -159,10 +170,7 @@ class Registers:
             else:
                 position = layout.threads.index(bit)
                 before, masks = self._partner(total, position), (0, 1 << position)
-                merged = self.make(
-                    total.item, total.layout, "merge", masks[1:], function, before.value, total.value
-                )
-                total = _without(merged, bit)
+                total = self._merged(function, total, before, position)
             before = self.pick(before, layout.registers)
             prefix = self.make(prefix.item, layout, "extend", masks, function, before.value, prefix.value)
         return prefix

@@ -56,8 +56,8 @@ template <class T> void warp_mma(f32* sums, const Fragment& a, const u32* b) {
 template <class T, bool TRANSPOSED> f32 described_item(u64 descriptor, u32 position, u32 k) {
   auto field = [&](int bit) { return u32(descriptor >> bit & 0x3fff) << 4; };
   u32 start = field(0), leading = field(16), stride = field(32), row_bytes = 256 >> (descriptor >> 62);
-  u32 address = TRANSPOSED ? 2 * position / row_bytes * leading + 2 * position % row_bytes + k / 8 * stride + k % 8 * row_bytes
-                           : position / 8 * stride + position % 8 * row_bytes + 2 * k;
+  u32 row = TRANSPOSED ? k : position, byte = 2 * (TRANSPOSED ? position : k);
+  u32 address = row / 8 * stride + row % 8 * row_bytes + byte / row_bytes * leading + byte % row_bytes;
   return widen(read<T, true>(arena() + swizzled(start + address, row_bytes)));
 }
 

@@ -93,7 +93,8 @@ template <class V> KEEL_INLINE void load_if(i32 remaining, const char* from, V& 
 #if KEEL_GPU
   if constexpr (V::BYTES == 16)
     asm volatile(KEEL_IF_REMAINING("%5", "ld.global.v4.b32 {%0, %1, %2, %3}, [%4]")
-                 : "+r"(v.word[0]), "+r"(v.word[1]), "+r"(v.word[2]), "+r"(v.word[3]) : "l"(from), "r"(remaining) : "memory");
+                 : "+r"(v.word[0]), "+r"(v.word[1]), "+r"(v.word[2]), "+r"(v.word[3])
+                 : "l"(from), "r"(remaining) : "memory");
   else
 #endif
     if (remaining > 0) v = *aligned<const V>(from);
@@ -103,7 +104,8 @@ template <class V> KEEL_INLINE void store_if(i32 remaining, char* to, const V& v
 #if KEEL_GPU
   if constexpr (V::BYTES == 16)
     asm volatile(KEEL_IF_REMAINING("%5", "st.global.v4.b32 [%4], {%0, %1, %2, %3}")
-                 ::"r"(v.word[0]), "r"(v.word[1]), "r"(v.word[2]), "r"(v.word[3]), "l"(to), "r"(remaining) : "memory");
+                 ::"r"(v.word[0]), "r"(v.word[1]), "r"(v.word[2]), "r"(v.word[3]), "l"(to), "r"(remaining)
+                 : "memory");
   else
 #endif
     if (remaining > 0) *aligned<V>(to) = v;
@@ -136,7 +138,8 @@ KEEL_INLINE void store(const Window<View<T, RANK, NATURAL>, EXTENT...>& window, 
   if (ROWS == ALIGNED || (ROWS == START_ALIGNED && window.room[RANK - 1] % WIDTH == 0)) {
     KEEL_UNROLL
     for (int k = 0; k < COUNT; k += WIDTH)
-      store_if(window.template remaining<Where>(k), window.template address<Where>(k), Vector<T, WIDTH>::of(in.item + k));
+      store_if(window.template remaining<Where>(k), window.template address<Where>(k),
+               Vector<T, WIDTH>::of(in.item + k));
   } else {
     KEEL_UNROLL
     for (int k = 0; k < COUNT; k++)

@@ -76,7 +76,9 @@ struct InRegisters {
 };
 
 template <bool TRANSPOSED, class Rows> struct InMatrices {
-  static KEEL_INLINE Fragment get(u32 offset, int k) { return load_matrices<TRANSPOSED>(arena() + offset + Rows::at(k)); }
+  static KEEL_INLINE Fragment get(u32 offset, int k) {
+    return load_matrices<TRANSPOSED>(arena() + offset + Rows::at(k));
+  }
 };
 
 template <class Where> struct InWords {  // ldmatrix cannot transpose 32-bit items.
@@ -156,7 +158,8 @@ KEEL_INLINE auto multiply_by_groups(Held<f32, COUNT> sums, const Left& a, u32 b)
   if constexpr (PENDING == 0) pin(sums);
   open_products();
   KEEL_UNROLL
-  for (int k = 0; k < STEPS * ROWS; k++) Instruction::run(sums.item + k % ROWS * (COUNT / ROWS), left[k], B::get(b, k / ROWS));
+  for (int k = 0; k < STEPS * ROWS; k++)
+    Instruction::run(sums.item + k % ROWS * (COUNT / ROWS), left[k], B::get(b, k / ROWS));
   commit_products();
   settle<PENDING>(sums);
   return sums;

@@ -93,8 +93,9 @@ template <class To, class From, int COUNT> KEEL_INLINE Held<To, COUNT> convert(c
     KEEL_UNROLL
     for (int k = 0; k < COUNT; k += 2) {
       u32 pair;
-      if constexpr (same<To, f16>) asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(in.item[k]), "f"(in.item[k + 1]));
-      else asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(in.item[k]), "f"(in.item[k + 1]));
+      f32 low = in.item[k], high = in.item[k + 1];
+      if constexpr (same<To, f16>) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+      else asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
       copy_bytes(out.item + k, &pair, 4);
     }
     return out;

@@ -28,7 +28,8 @@ KEEL_INLINE void arrive_expecting(char* barrier, u32 bytes) {
   if constexpr (RANK == N)                                                                                      \
     asm volatile("cp.async.bulk.tensor." #N "d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, " \
                  coordinates "], [%2];" ::"r"(copies::in_shared(to)), "l"(launch.tensor_maps + 128 * MAP),      \
-                 "r"(copies::in_shared(barrier)), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]) : "memory");
+                 "r"(copies::in_shared(barrier)), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]) \
+                 : "memory");
 
 // `at` runs from the last axis to the first.
 template <int MAP, int HEIGHT, int PANEL, class T, int RANK>
@@ -42,7 +43,8 @@ KEEL_INLINE void copy_box(const Launch& launch, char* to, const View<T, RANK, tr
 
 // The rest of the 16 bytes become zeros.
 KEEL_INLINE void copy_chunk(char* to, const char* from, u32 bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(copies::in_shared(to)), "l"(from), "r"(bytes) : "memory");
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               ::"r"(copies::in_shared(to)), "l"(from), "r"(bytes) : "memory");
 }
 KEEL_INLINE void commit_chunks() { copies::commit(); }
 template <int PENDING> KEEL_INLINE void await_chunks() { copies::wait_groups<PENDING>(); }
