@@ -36,7 +36,7 @@ def test_arguments_must_fit_the_signature(kernels, place):
 
 
 def test_a_mutable_argument_overlaps_no_other(kernels, place):
-    x, ints = floats(place, 12), place.put(np.zeros(12, "i4"))
+    x, matrix = floats(place, 12), place.put(np.zeros((2, 5), "i4"))
     saxpy, exchanges = kernels.kernel("saxpy"), kernels.kernel("exchanges", T="f32")
     for _ in range(2):  # The second time, the plans exist.
         for launch in (saxpy, saxpy[1, 32]):
@@ -48,7 +48,7 @@ def test_a_mutable_argument_overlaps_no_other(kernels, place):
             with pytest.raises(ValueError, match="cells of exchanges::<f32> is mutable, but it overlaps x"):
                 launch(x[:4], x[1:5], x[8:])
         with pytest.raises(ValueError, match="z of tiles::summarise is mutable, but it overlaps out"):
-            kernels.kernel("tiles::summarise")(ints, x, ints.reshape((2, 6)))
+            kernels.kernel("tiles::summarise")(matrix[0], x[:5], matrix)
 
 
 def test_no_launch_lets_two_threads_share_an_index(kernels, place):
@@ -128,3 +128,14 @@ def test_the_ptx_reads_each_word_where_the_launcher_packs_it(kernels):
     assert "ld.global.nc" in ptx and "fma" not in ptx
     ptx = kernels.kernel("double_tiles").ptx(90)
     assert ".param .align 64 .b8 tensor_maps[256]" in ptx and "cvta.param" in ptx and ".local" not in ptx
+
+
+@pytest.mark.parametrize(
+    ("dtype", "items", "vector"),
+    [("f32", 8, "v4.b32|v2.b64"), ("f64", 4, "v4.b32|v2.b64"), ("i16", 4, "v2.b32|v4.b16|b64")],
+)
+def test_tiles_stay_in_registers_and_move_as_vectors(kernels, dtype, items, vector):
+    ptx = kernels.kernel("tiles::divide", T=dtype, ITEMS=items).ptx(90)
+    assert ".local" not in ptx
+    for access in ("ld.global.nc", "ld.global", "st.global"):
+        assert re.search(rf"{access}\.({vector})", ptx), access

@@ -6,7 +6,7 @@
 
 #![no_std]
 #![feature(allow_internal_unsafe, asm_experimental_arch, core_intrinsics, link_llvm_intrinsics)]
-#![feature(freeze, macro_attr, macro_derive)]
+#![feature(freeze, macro_attr, macro_derive, repr_simd)]
 #![allow(internal_features)]
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 

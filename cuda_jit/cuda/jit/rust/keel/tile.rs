@@ -69,28 +69,34 @@ fn has_whole_groups<const ITEMS: usize>(length: u32) -> bool {
     ITEMS.is_multiple_of(GROUP) && length.is_multiple_of(GROUP as u32)
 }
 
-/// A group, with the alignment that lets it move as vectors.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Vector<T, Alignment>([Alignment; 0], [T; GROUP]);
+/// With a plain array in its place, LLVM would merge the aligned path's loads with the other path's.
+#[repr(simd)]
+struct Vector<Lane>([Lane; 4]);
 
-#[derive(Clone, Copy)]
-#[repr(align(16))]
-struct Align16;
-
-/// Evaluates `$access` with `$pointer` cast to the most aligned vector that a group of `T` fills.
-macro_rules! as_vector {
-    ($pointer:ident => $access:expr) => {
-        match size_of::<T>() {
-            1 => as_vector!(u32, $pointer, $access),
-            2 => as_vector!(u64, $pointer, $access),
-            _ => as_vector!(Align16, $pointer, $access),
+/// Copies a group between registers and memory, as vectors of up to 16 bytes.
+///
+/// # Safety
+/// Both addresses are valid for a group, and `moves_as_vectors` holds for the one in memory.
+unsafe fn copy_group<T, const LOADS: bool>(registers: *mut [T; GROUP], memory: *mut T) {
+    unsafe fn copy<V, const LOADS: bool>(registers: *mut V, memory: *mut V, count: usize) {
+        for k in 0..count {
+            // SAFETY: the caller's promise.
+            unsafe {
+                match LOADS {
+                    true => registers.add(k).write_unaligned(memory.add(k).read()),
+                    false => memory.add(k).write(registers.add(k).read_unaligned()),
+                }
+            }
         }
-    };
-    ($alignment:ty, $pointer:ident, $access:expr) => {{
-        let $pointer = $pointer.cast::<Vector<T, $alignment>>();
-        $access
-    }};
+    }
+    // SAFETY: the vectors add up to one group.
+    unsafe {
+        match size_of::<T>() {
+            1 => copy::<Vector<u8>, LOADS>(registers.cast(), memory.cast(), 1),
+            2 => copy::<Vector<u16>, LOADS>(registers.cast(), memory.cast(), 1),
+            size => copy::<Vector<u32>, LOADS>(registers.cast(), memory.cast(), size / 4),
+        }
+    }
 }
 
 fn moves_as_vectors<T, const ITEMS: usize>(data: *mut T, length: u32) -> bool {
@@ -110,9 +116,9 @@ impl<T: Plain, const THREADS: usize, const ITEMS: usize> Tile<T, THREADS, ITEMS>
         if moves_as_vectors::<T, ITEMS>(data, length) {
             unrolled::<ITEMS>(|slot| {
                 if slot.is_multiple_of(GROUP) {
-                    let at = within(slot, 0);
+                    let group = &mut items.as_chunks_mut().0[slot / GROUP];
                     // SAFETY: the group is aligned, and wholly among the items.
-                    items.as_chunks_mut().0[slot / GROUP] = unsafe { as_vector!(at => at.read().1) };
+                    unsafe { copy_group::<T, true>(group, within(slot, 0)) };
                 }
             });
         } else {
@@ -230,10 +236,9 @@ impl<T: Plain, const THREADS: usize, const ITEMS: usize, const RANK: usize> Piec
             unrolled::<ITEMS>(|slot| {
                 let position = position::<THREADS, ITEMS>(slot);
                 if slot.is_multiple_of(GROUP) && position < length {
-                    let (at, group) =
-                        (data.wrapping_add(position as usize), tile.items.as_chunks().0[slot / GROUP]);
+                    let mut group = tile.items.as_chunks().0[slot / GROUP];
                     // SAFETY: the group is aligned, within the piece, and no other thread's.
-                    unsafe { as_vector!(at => at.write(Vector([], group))) };
+                    unsafe { copy_group::<T, false>(&mut group, data.add(position as usize)) };
                 }
             });
         } else {
