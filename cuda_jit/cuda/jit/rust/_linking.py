@@ -1,4 +1,4 @@
-"""From rustc's IR to PTX and a cubin: an entry point in LLVM's IR, then llvm-link, opt, llc and nvJitLink."""
+"""From rustc's IR to PTX and a cubin: an entry point in LLVM's IR, then llvm-link, opt, llc and ptxas."""
 
 from __future__ import annotations
 
@@ -191,26 +191,41 @@ def to_cubin(ptx: str, links: Sequence[Link], arch: int, label: str) -> bytes:
     from cuda import core
     from cuda.bindings import nvjitlink
 
+    try:
+        return _link(ptx, links, arch) if re.search(r"(?m)^\.extern \.func", ptx) else _assemble(ptx, arch)
+    except (core.NVRTCError, nvjitlink.nvJitLinkError) as error:
+        raise CompileError(f"{label} does not link for sm_{arch}:\n{error}") from None
+
+
+def _assemble(ptx: str, arch: int) -> bytes:
+    """Assembles PTX as a whole program, which of the toolkit's libraries only NVRTC does.
+
+    nvJitLink makes relocatable code, where a float division is a call under the full ABI: that takes a
+    softmax from 40 registers to 64. NVRTC reads only C++, so the module goes in as inline assembly that
+    closes the function around it, and then opens another for the closing brace.
+    """
+    module = re.sub(r"(?m)^\.(version|target|address_size) .*", "", ptx)
+    text = f'__global__ void before() {{ asm volatile(R"ptx(ret; }}\n{module}\n.func after() {{)ptx"); }}'
+    return _toolchains.compile_for_gpu(text, f"sm_{arch}", ())
+
+
+def _link(ptx: str, links: Sequence[Link], arch: int) -> bytes:
+    from cuda import core
+    from cuda.bindings import nvjitlink
+
     key = _cache.digest("rust cubin", ptx, repr(nvjitlink.version()), *links)
     if cached := _cache.read(key):
         return cached
-    parts = [ptx.encode()]
-    try:
-        for link in links if re.search(r"(?m)^\.extern \.func", ptx) else ():
-            if isinstance(link, str):
-                link = _toolchains.compile_to_ptx(
-                    link, f"sm_{arch}", fma=False, lineinfo=False, relocatable=True
-                )
-                link = link.encode()
-            parts.append(link)
-        codes = [
-            (core.ObjectCode.from_ptx if b"\n.target " in part else core.ObjectCode.from_ltoir)(part)
-            for part in parts
-        ]
-        has_ltoir = any(code.code_type == "ltoir" for code in codes)
-        options = core.LinkerOptions(arch=f"sm_{arch}", link_time_optimization=has_ltoir)
-        cubin = bytes(core.Linker(*codes, options=options).link("cubin").code)
-    except (core.NVRTCError, nvjitlink.nvJitLinkError) as error:
-        raise CompileError(f"{label} does not link for sm_{arch}:\n{error}") from None
+    codes = [core.ObjectCode.from_ptx(ptx.encode())]
+    for link in links:
+        if isinstance(link, str):
+            options = {"fma": False, "lineinfo": False, "relocatable": True}
+            link = _toolchains.compile_to_ptx(link, f"sm_{arch}", **options).encode()
+        codes.append(
+            (core.ObjectCode.from_ptx if b"\n.target " in link else core.ObjectCode.from_ltoir)(link)
+        )
+    has_ltoir = any(code.code_type == "ltoir" for code in codes)
+    chosen = core.LinkerOptions(arch=f"sm_{arch}", link_time_optimization=has_ltoir)
+    cubin = bytes(core.Linker(*codes, options=chosen).link("cubin").code)
     _cache.write(key, cubin)
     return cubin
