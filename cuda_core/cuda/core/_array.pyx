@@ -247,11 +247,11 @@ cdef class ArrayView:
     cdef public Allocation _allocation  # None if the memory is another library's
 
 
-@cython.overflowcheck(True)
 def from_pickle(items):
     return Array.from_numpy(items)
 
 
+@cython.overflowcheck(True)
 cdef int describe(Array array, object shape, object dtype) except -1:
     """Sets the dtype, the shape and C-order strides."""
     cdef Py_ssize_t size = 1, extent
