@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+import time
 
 import dask.array as da
 import numpy as np
@@ -56,6 +57,16 @@ def test_device_chunks_stay_on_the_device(client):
 
     x = np.random.default_rng(0).integers(0, 8, 50_000)
     check_every_kind(client, x, da.from_array(x, chunks=CHUNKS).map_blocks(cupy.asarray), cupy.ndarray.get)
+
+
+def test_a_scan_lets_go_of_chunks_as_it_advances(client):
+    """Each chunk holds the moment when it was made, and is paired with the moment when it is used."""
+    count = 160
+    x = da.zeros(count, chunks=1).map_blocks(lambda chunk: chunk + time.monotonic())
+    latest = compute.map(compute.scan(compute.map(x, abs), lambda a, b: b), abs)
+    both = latest.map_blocks(lambda chunk: np.append(chunk, time.monotonic()), chunks=(2,))
+    made, used = client.compute(both, sync=True).reshape(count, 2).T
+    assert max(((made <= moment) & (moment < used)).sum() for moment in made) < count // 2
 
 
 def test_operators_whose_source_the_workers_cannot_read(client):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Task, TaskRef
 
 from cuda.jit import portable
 
@@ -49,8 +49,11 @@ class _Layer:
         while isinstance(named, partial):
             named = named.func
         self.name = f"{named.__name__.strip('_')}-{uuid.uuid4().hex}"
-        self._function = TaskRef(f"operators-{uuid.uuid4().hex}")
-        self._tasks: dict[Any, Any] = {self._function.key: DataNode(self._function.key, portable(function))}
+        # A task, in a group of its own. The scheduler queues a DataNode, or a group of several tasks that
+        # need nothing, behind the input's chunks, which then pile up waiting for the function.
+        key = (f"operators-{uuid.uuid4().hex}", 0)
+        self._function = TaskRef(key)
+        self._tasks: dict[Any, Any] = {key: Task(key, _inside, portable(function), ())}
 
     def call(self, *arguments: Any) -> TaskRef:
         key = (self.name, len(self._tasks) - 1)
