@@ -74,11 +74,11 @@ def main() -> None:
                     f"{workers} workers, {name} of 2^26 int64: {statistics.median(times):.2f} s", flush=True
                 )
     for chunks, chunk in ((16, CHUNK), (256, CHUNK), (64, 4 * CHUNK)):
-        with start(2) as client, client.cluster:
-            for name in ("map-filter-sum", "scan", "top 1,024"):
+        for name in ("map-filter-sum", "scan", "top 1,024"):
+            with start(2) as client, client.cluster:
                 seconds(name, chunks, chunk)
-            peak = max(client.run(peak_mib).values())
-            print(f"{chunks} chunks of {chunk * 8 >> 20} MiB: a worker's peak is {peak} MiB", flush=True)
+                peak = max(client.run(peak_mib).values())
+            print(f"{name}, {chunks} chunks of {chunk * 8 >> 20} MiB: a worker's peak is {peak} MiB")
 
 
 if __name__ == "__main__":
