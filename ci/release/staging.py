@@ -17,9 +17,13 @@ from .programs import THIS_PYTHON, ReleaseError, git, say
 TEST_PACKAGES = (
     "cuda-toolkit",
     "nvidia-nvjitlink",
+    "cloudpickle",
     "cython",
+    "dask",
+    "distributed",
     "hypothesis",
     "ml-dtypes",
+    "numpy",
     "pytest",
     "pytest-xdist",
 )

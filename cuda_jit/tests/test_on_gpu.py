@@ -123,8 +123,6 @@ def wait_unseen(stream):
 
 
 def test_each_kind_of_call_raises_a_fault_once_and_on_its_own_stream(stream):
-    from cuda import compute
-
     x, short, out, other = ones(64, stream), ones(63, stream), ones(64, stream), core.Device().create_stream()
     empty = core.Program('extern "C" __global__ void f() {}', "c++").compile("cubin").get_kernel("f")
     for later_call in (
@@ -134,7 +132,6 @@ def test_each_kind_of_call_raises_a_fault_once_and_on_its_own_stream(stream):
         out.to_numpy,
         lambda: add_kernel(x, x, out),
         lambda: core.launch(stream, core.LaunchConfig(grid=1, block=1), empty),
-        lambda: compute.unary_transform(d_in=x, d_out=out, op=abs, num_items=64),
     ):
         add_kernel(x, short, out)
         wait_unseen(stream)

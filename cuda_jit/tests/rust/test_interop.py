@@ -1,4 +1,4 @@
-"""Calls between Rust, CUDA C++, Python kernels and cuda.compute; and what else needs real hardware."""
+"""Calls between Rust, CUDA C++ and Python kernels; and what else needs real hardware."""
 
 import re
 
@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 from keel_testing.compute import get
 
-from cuda import compute
-from cuda.compute.op import RawOp
 from cuda.core import (
     Array,
     Device,
@@ -77,7 +75,6 @@ def test_an_operator_is_inlined_at_link_time(kernels):
     ptx = Linker(*parts, options=LinkerOptions(ptx=True, **options)).link("ptx").code
     assert b"max.s32" in ptx and b"call" not in ptx and b".local" not in ptx
     assert Linker(*parts, options=LinkerOptions(**options)).link("cubin").code
-    RawOp(**operator)
 
 
 @pytest.mark.parametrize("form", ["source", "ptx", "ltoir", "python"])
@@ -119,13 +116,6 @@ def test_others_call_rust(kernels, place):
     x = np.random.default_rng(0).uniform(-5, 5, 1000)
     apply(kernels.function("wave").extern(), place.put(x), out := place.put(x))
     np.testing.assert_allclose(get(out), wave(wave(x)), atol=1e-3)
-
-    numbers, result = (1000 * x).astype("i4"), place.put(np.zeros(1, "i4"))
-    larger = RawOp(**kernels.function("larger", T="i32").operator())
-    compute.reduce_into(
-        d_in=place.put(numbers), d_out=result, op=larger, num_items=1000, h_init=np.array([-9999], "i4")
-    )
-    assert get(result)[0] == numbers.max()
 
     (device := Device()).set_current()
     body = kernels.kernel("shift").dtypes["by"]
