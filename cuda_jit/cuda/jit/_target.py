@@ -30,6 +30,17 @@ class Target(NamedTuple):
         major, minor = device.compute_capability
         return Target(10 * major + minor, device.properties.multiprocessor_count)
 
+    @staticmethod
+    def named(arch: str | int | None, device_id: int | None = None) -> Target:
+        """With no `arch`, the GPU that holds a call's arrays, or else the current one."""
+        if arch is None:
+            from cuda.core import Device
+
+            return Target.of_device(Device(None if device_id == -1 else device_id).device_id)
+        if (digits := str(arch).removeprefix("sm_")).isdecimal() and int(digits) >= 75:
+            return Target(int(digits))
+        raise ValueError(f'arch must be such as "sm_90" or 90, and 75 or later; got {arch!r}')
+
     @property
     def runs_on_host(self) -> bool:
         return self.on_fibers or not self.capability

@@ -3,38 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import math
-import operator
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from cuda.jit._errors import Rejected
+from cuda.jit._kernel.extents import DEFAULT_BLOCKS, Extents
 from cuda.jit._kernel.faults import Sites
 from cuda.jit._target import Target
 from cuda.jit._types import round_up
 
-Extents = tuple[int, int, int]
-
-_DEFAULT_BLOCKS: dict[int, Extents] = {1: (256, 1, 1), 2: (32, 8, 1), 3: (32, 4, 2)}
 _MOST_TENSOR_MAPS = 8
-
-
-def extents(name: str, given: Any, limit: int) -> Extents:
-    """A block or a cluster as (x, y, z). `limit` bounds its size."""
-    try:
-        parts = [operator.index(part) for part in (given if isinstance(given, tuple | list) else (given,))]
-    except TypeError:
-        parts = []
-    if (
-        not 1 <= len(parts) <= 3
-        or min(parts) < 1
-        or math.prod(parts) > limit
-        or max(parts[2:], default=1) > 64
-    ):
-        rule = f"with a product from 1 to {limit}{' and at most 64 along z' * (limit > 64)}"
-        raise ValueError(f"{name} must be an int or a tuple of up to 3, {rule}; got {given!r}")
-    x, y, z = *parts, *[1] * (3 - len(parts))
-    return x, y, z
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +58,7 @@ class Context:
 
     @property
     def block(self) -> Extents:
-        self._block = self._block or _DEFAULT_BLOCKS[min(self.default_rank, 3)]
+        self._block = self._block or DEFAULT_BLOCKS[min(self.default_rank, 3)]
         return self._block
 
     @block.setter

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,9 +18,11 @@ from cuda.jit._frontend import statements, views  # noqa: F401 - likewise
 from cuda.jit._frontend.builder import Builder, identifier, usable
 from cuda.jit._frontend.calls import Program, annotation_class, parameter_names
 from cuda.jit._kernel import groups
-from cuda.jit._kernel.context import Context, Extents, Options
+from cuda.jit._kernel.context import Context, Options
+from cuda.jit._kernel.extents import Extents
 from cuda.jit._kernel.narrowing import Narrower
 from cuda.jit._printer import Printer
+from cuda.jit._source import Source
 from cuda.jit._target import Target
 from cuda.jit._types import NONE, Closure, View
 
@@ -83,11 +86,18 @@ def generate(call: Call, target: Target, options: Options, block: Extents | None
             views.held_to(usable(value), annotation_class(closure, name), name)
         except Rejected as rejection:
             raise TypeError(f"Cannot pass {name} to {source.name}: {rejection}") from None
-    try:
+    with at_definition(source):
         builder = lower_entry(Program(context), unpack(function, view_of), values)
         _check_rank(source.name, context)
         generated = Generated(source.name, "", call.word_count, context, arrays)
         return generated._replace(text=print_kernel(generated, builder, wide))
+
+
+@contextlib.contextmanager
+def at_definition(source: Source) -> Iterator[None]:
+    """Reports at the kernel's `def` what has no line of its own."""
+    try:
+        yield
     except (Rejected, RecursionError) as error:
         reason = (
             str(error) if isinstance(error, Rejected) else f"{source.name} is nested too deeply to compile"

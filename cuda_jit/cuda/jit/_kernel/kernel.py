@@ -15,14 +15,13 @@ from cuda.jit._captures import EXPANDERS
 from cuda.jit._errors import Respecialise
 from cuda.jit._kernel import shortcuts
 from cuda.jit._kernel.compiled import CompiledKernel, read_saved
-from cuda.jit._kernel.context import Extents, Options, extents
+from cuda.jit._kernel.context import Options
+from cuda.jit._kernel.extents import MOST_BLOCKS, MOST_THREADS, Extents, extents
 from cuda.jit._kernel.generate import generate
 from cuda.jit._target import Target
 
 Shape = int | tuple[int, ...]
 Arguments = tuple[Any, ...]
-
-_MOST_THREADS, _MOST_BLOCKS = 1024, 8
 
 
 def signature_of(function: Callable[..., Any]) -> tuple[inspect.Signature, int]:
@@ -45,17 +44,6 @@ def bind(name: str, signature: inspect.Signature, args: Arguments, keywords: dic
         raise TypeError(f"{name}(): {error}") from None
     bound.apply_defaults()
     return tuple(bound.arguments.values())
-
-
-def named_target(arch: str | int | None, call: Call) -> Target:
-    """By default, the GPU of the call's arrays or else the current one."""
-    if arch is None:
-        from cuda.core import Device
-
-        return Target.of_device(Device(None if call.device_id in (None, -1) else call.device_id).device_id)
-    if (digits := str(arch).removeprefix("sm_")).isdecimal() and int(digits) >= 75:
-        return Target(int(digits))
-    raise ValueError(f'arch must be such as "sm_90" or 90, and 75 or later; got {arch!r}')
 
 
 class Kernel(Launcher):
@@ -86,7 +74,7 @@ class Kernel(Launcher):
         `arch` is such as "sm_90", and by default the GPU's own. `block` is that of `kernel[grid, block]`.
         """
         arguments = self._bind(args, {}, by_position=True)
-        target = named_target(arch, self._pack(self._function, *arguments))
+        target = Target.named(arch, self._pack(self._function, *arguments).device_id)
         return self._compile(arguments, target, block, False)[1]
 
     def load(self, path: str | os.PathLike[str]) -> None:
@@ -126,7 +114,7 @@ class Kernel(Launcher):
     def _compile(
         self, arguments: Arguments, target: Target, block: Shape | None, wide: bool
     ) -> tuple[Call, CompiledKernel]:
-        threads = None if block is None else extents("block", block, _MOST_THREADS)
+        threads = None if block is None else extents("block", block, MOST_THREADS)
         if threads and self._options.block not in (None, threads):
             raise ValueError(
                 f"{self.__name__} is declared with block={self._options.block}, but is given {threads}"
@@ -192,7 +180,7 @@ def kernel(
         bool(checked),
         bool(debug),
         bool(fma),
-        None if block is None else extents("block", block, _MOST_THREADS),
-        None if cluster is None else extents("cluster", cluster, _MOST_BLOCKS),
+        None if block is None else extents("block", block, MOST_THREADS),
+        None if cluster is None else extents("cluster", cluster, MOST_BLOCKS),
     )
     return functools.partial(Kernel, options=options) if function is None else Kernel(function, options)

@@ -9,31 +9,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from cuda.jit._errors import CompileError
+from cuda.jit._kernel.extents import MOST_BLOCKS, MOST_THREADS, extents
 from cuda.jit._target import Target
 from cuda.jit.rust import _linking, _signature
 from cuda.jit.rust._crate import Crate
 from cuda.jit.rust._items import Instance, Item
-from cuda.jit.rust._linking import Extents, Form, Link
+from cuda.jit.rust._linking import Form, Link
 from cuda.jit.rust._signature import Parameter
 
-MOST_THREADS, _MOST_BLOCKS = 1024, 8
 _NEEDS_HOPPER = ("barrier", "tiled", "tiled_mut")
-
-
-def extents(name: str, given: Any, limit: int) -> Extents:
-    from cuda.jit._kernel.context import extents
-
-    return extents(name, given, limit)
-
-
-def capability_of(arch: str | int | None) -> int:
-    if arch is None:
-        from cuda.core import Device
-
-        return Target.of_device(Device().device_id).capability
-    if (digits := str(arch).removeprefix("sm_")).isdecimal() and int(digits) >= 75:
-        return int(digits)
-    raise ValueError(f'arch must be such as "sm_90" or 90, and 75 or later; got {arch!r}')
 
 
 def symbol_of(path: str) -> str:
@@ -55,7 +39,7 @@ class Compiled:
         try:
             block, cluster = (
                 extents(name, item.options[name], limit) if name in item.options else None
-                for name, limit in (("block", MOST_THREADS), ("cluster", _MOST_BLOCKS))
+                for name, limit in (("block", MOST_THREADS), ("cluster", MOST_BLOCKS))
             )
         except ValueError as error:
             raise CompileError(f"#[kernel] on {item.path}: {error}") from None

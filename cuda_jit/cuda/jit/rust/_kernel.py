@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuda.core.dispatch import Call, Launcher, LaunchPlan, Packer, Shortcut, describe
+from cuda.jit._kernel.extents import DEFAULT_BLOCKS, MOST_THREADS, Extents, extents
 from cuda.jit._target import Target
 from cuda.jit.rust import _faults, _signature
-from cuda.jit.rust._compiled import MOST_THREADS, Compiled, capability_of, extents
-from cuda.jit.rust._linking import Extents
+from cuda.jit.rust._compiled import Compiled
 
 Arguments = tuple[Any, ...]
 
-_DEFAULT_BLOCKS = {1: (256, 1, 1), 2: (32, 8, 1), 3: (32, 4, 2)}
 _SHARED_WITHOUT_OPT_IN = 47 * 1024  # Of 48 KiB, leaving room for the crate's own.
 
 
@@ -64,11 +63,11 @@ class Kernel(Launcher):
 
     def ptx(self, arch: str | int | None = None) -> str:
         """`arch` is such as "sm_90", and by default the current GPU's. With one given, no GPU is needed."""
-        return self._compiled.build(capability_of(arch), True)[0]
+        return self._compiled.build(Target.named(arch).capability, True)[0]
 
     def cubin(self, arch: str | int | None = None) -> bytes:
         """The PTX, assembled and linked."""
-        return self._compiled.build(capability_of(arch), True)[1]
+        return self._compiled.build(Target.named(arch).capability, True)[1]
 
     def _bind(self, args: Arguments, keywords: dict[str, Any]) -> Arguments:
         names = [parameter.name for parameter in self._passed]
@@ -142,7 +141,7 @@ class Kernel(Launcher):
             raise TypeError(f"{label} has no Disjoint array for its grid to follow from; give [grid, block]")
         if given and form.block not in (None, given):
             raise ValueError(f"{label} is declared with block = {form.block}, but is given {given}")
-        block = extents("block", given, MOST_THREADS) if given else form.block or _DEFAULT_BLOCKS[self._rank]
+        block = extents("block", given, MOST_THREADS) if given else form.block or DEFAULT_BLOCKS[self._rank]
         for what, shape in (("block", block), ("cluster", form.cluster or ())):
             if self._rank and math.prod(shape[self._rank :]) > 1:
                 raise ValueError(

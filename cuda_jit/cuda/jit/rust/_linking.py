@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from cuda.jit import _cache, _toolchains
 from cuda.jit._errors import CompileError
+from cuda.jit._kernel.extents import Extents
 from cuda.jit.rust import _narrowing
 from cuda.jit.rust._crate import Crate
 from cuda.jit.rust._signature import FLOAT32, Parameter
 from cuda.jit.rust._toolchain import TARGET, run
 
-Extents = tuple[int, int, int]
 Link = str | bytes  # CUDA C++, or else PTX or LTO-IR.
 
 _LAUNCH_WORDS, _MAP_BYTES = 3, 128
@@ -96,9 +96,10 @@ def kernel_entry(form: Form, parameters: Sequence[Parameter]) -> str:
             promise = {"slice": "noalias readonly", "disjoint": "noalias"}.get(parameter.kind, "")
             add("ptr", promise=f"nonnull {promise}")  # An empty array's address is never used.
             for _ in range(parameter.rank):
-                add(
-                    "i32", "zext", "i64", f"noundef range(i32 0, {_NARROW_LIMIT})"
-                ) if form.is_narrow else add("i64")
+                if form.is_narrow:
+                    add("i32", "zext", "i64", f"noundef range(i32 0, {_NARROW_LIMIT})")
+                else:
+                    add("i64")
         for _ in range(parameter.rank if parameter.is_array else parameter.words - is_float32):
             add("i64")
     add("ptr")

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from cuda.jit import _cache
+from cuda.jit._target import Target
 from cuda.jit.rust import _functions, _saved
-from cuda.jit.rust._compiled import Compiled, capability_of
+from cuda.jit.rust._compiled import Compiled
 from cuda.jit.rust._crate import Crate
 from cuda.jit.rust._functions import Function
 from cuda.jit.rust._items import Instance, Item
@@ -58,7 +59,7 @@ class Module:
         if not (self._kernels or self._functions):
             raise ValueError("There is nothing to save yet: first ask for a kernel() or a function()")
         given = [arch] if arch is None or isinstance(arch, str | int) else arch
-        arches = sorted({capability_of(one) for one in given})
+        arches = sorted({Target.named(one).capability for one in given})
         contents = {
             "items": list(self._items.values()),
             "sources": self._sources,

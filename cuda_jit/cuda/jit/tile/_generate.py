@@ -14,7 +14,15 @@ from cuda.jit._frontend.builder import Builder, usable
 from cuda.jit._frontend.calls import parameter_names
 from cuda.jit._kernel import faults
 from cuda.jit._kernel.context import Context, Options
-from cuda.jit._kernel.generate import Generated, Passed, arrays_in, lower_entry, print_kernel, view_type
+from cuda.jit._kernel.generate import (
+    Generated,
+    Passed,
+    arrays_in,
+    at_definition,
+    lower_entry,
+    print_kernel,
+    view_type,
+)
 from cuda.jit._target import Target
 from cuda.jit._types import INT, SCALARS, Closure, Native, View
 from cuda.jit.tile import _tuning as tuning
@@ -117,7 +125,7 @@ def generate(
         except Rejected as rejection:
             raise TypeError(f"Cannot pass {name} to {source.name}: {rejection}") from None
 
-    try:
+    with at_definition(source):
         entry = lower_entry(program, callee, values)
         entry.variables.append(own)
         entry.block.insert(0, ir.Assign(own, finding))
@@ -126,11 +134,6 @@ def generate(
         _configure(context, plan)
         generated = Generated(source.name, "", call.word_count, context, arrays.passed)
         text = print_kernel(generated, _emit_what_fits(flat, plan, options.stages), call.is_wide)
-    except (Rejected, RecursionError) as error:
-        reason = (
-            str(error) if isinstance(error, Rejected) else f"{source.name} is nested too deeply to compile"
-        )
-        raise CompileError(reason, (source.locate(source.node),)) from None
     read = {load.template[0] for load in plan.all(tiles.LOAD)}
     updates = [arrays.passed[number].name for number in arrays.outputs if number in read]
     return TileCode(generated._replace(text=text), sorted(program.alike), updates)

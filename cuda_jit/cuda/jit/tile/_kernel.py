@@ -12,7 +12,7 @@ from cuda.core.dispatch import ArrayArgument, Call, Launcher, LaunchPlan, Packer
 from cuda.jit._captures import EXPANDERS
 from cuda.jit._errors import Respecialise
 from cuda.jit._kernel.compiled import CompiledKernel
-from cuda.jit._kernel.kernel import Arguments, bind, named_target, signature_of
+from cuda.jit._kernel.kernel import Arguments, bind, signature_of
 from cuda.jit._target import Target
 from cuda.jit.tile._generate import Arrays, TileCode, TileOptions, arrays_of, generate
 from cuda.jit.tile._planning import ALIGNED, ANYWHERE, START_ALIGNED
@@ -100,7 +100,7 @@ class TileKernel:
         """Compiles for a GPU, to look at the result. Nothing runs, and NumPy arrays will do."""
         if len(args) != len(self._signature.parameters):
             args = bind(self.__name__, self._signature, args, {})
-        return self._compile(args, named_target(arch, self._pack(self._function, *args)))[1]
+        return self._compile(args, Target.named(arch, self._pack(self._function, *args).device_id))[1]
 
     def _examine(self, args: Arguments) -> tuple[Call, Arrays, tuple[int, ...]]:
         call = self._pack(self._function, *args)

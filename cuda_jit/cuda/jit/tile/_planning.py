@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cuda.jit import _ir as ir
+from cuda.jit._kernel.extents import MOST_THREADS
 from cuda.jit._target import Target
 from cuda.jit.tile import _tuning as tuning
 from cuda.jit.tile import _types as tiles
@@ -21,7 +22,7 @@ from cuda.jit.tile._layout import LANE_BITS, WIDEST_ACCESS, Layout, broadcast_bi
 from cuda.jit.tile._types import Tile, tile_type
 
 ANYWHERE, START_ALIGNED, ALIGNED = range(3)  # Rows in memory.cuh.
-_MOST_THREADS, _MOST_BOX, _MOST_WGMMA_COLUMNS = 1024, 256, 256
+_MOST_BOX, _MOST_WGMMA_COLUMNS = 256, 256
 _ROUNDS = 6  # Of anchoring. Stopping early could cost a change of layout, and never a wrong result.
 
 
@@ -110,7 +111,7 @@ class Plan:
             return 256 if max(tile.count for tile in sums) >= tuning.SUMS_FOR_EIGHT_WARPS else 128
         count = max((value.type.count for _, value in self.steps if isinstance(value.type, Tile)), default=1)
         wanted = max(count // tuning.ITEMS_PER_THREAD, min(count // self.vector, tuning.PREFERRED_THREADS))
-        return min(max(wanted, 32), _MOST_THREADS)
+        return min(max(wanted, 32), MOST_THREADS)
 
     def operand(self, product: ir.Apply, side: int) -> Operand:
         source, transposed = variable(product.args[side]), False

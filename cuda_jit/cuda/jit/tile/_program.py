@@ -79,7 +79,7 @@ def _refuse_threads(function: object) -> None:
     if function is print or (isinstance(function, Intrinsic) and function.__module__ in _THREAD_MODULES):
         raise Rejected(
             f"{function.__name__} is for the threads of a @kernel; a tile kernel has none of its own"
-        )  # type: ignore[attr-defined,unused-ignore]
+        )
 
 
 def _attribute(owner: ir.Expr, name: str) -> ir.Expr | None:
