@@ -39,6 +39,13 @@ KERNEL slow_copy(int* to, const int* from) {
     *to = *(const volatile int*)from;
 }
 
+// Runs until it is told to stop, or for about half a minute.
+KERNEL hold(const int* stop) {
+#ifdef __CUDA_ARCH__
+    for (long long start = clock64(); !*(const volatile int*)stop && clock64() - start < 60000000000;) {}
+#endif
+}
+
 #ifdef __CUDA_ARCH__
 extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned value);
 #endif

@@ -114,6 +114,10 @@ class Double:
     def fail_next(self, function, status=1):
         self._library.double_fail_next(function.encode(), status)
 
+    def seem_busy(self, busy):
+        """Makes every query say that its work is not done."""
+        self._library.double_seem_busy(busy)
+
     def take_faults(self):
         """The misuses seen since the last call."""
         return self._library.double_take_faults().decode().splitlines()

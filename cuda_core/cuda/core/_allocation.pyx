@@ -22,11 +22,11 @@ from cuda.core._stream cimport (
     context_of_raw,
     is_capturing,
     is_default,
-    mark,
     needed_for,
     order_after,
     wrap_stream,
 )
+from cuda.core._waiting cimport mark
 
 cdef enum:
     CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2

@@ -19,6 +19,7 @@ from cuda.core._stream cimport (
     stream_handle,
     wrap_stream,
 )
+from cuda.core._waiting cimport poll_stream
 
 from operator import index
 
@@ -331,9 +332,13 @@ cdef int refuse_capture(CUstream stream) except -1:
 cdef int copy_and_wait(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream) except -1:
     cdef Scope scope
     refuse_capture(stream)
-    with nogil:
-        enter(&scope, NULL)
-        check(leave(&scope, cu.cuMemcpyAsync(target, source, size, stream) or cu.cuStreamSynchronize(stream)))
+    enter(&scope, NULL)
+    try:
+        poll_stream(stream)  # A copy to or from pageable memory would itself wait for the earlier work.
+        with nogil:
+            check(cu.cuMemcpyAsync(target, source, size, stream) or cu.cuStreamSynchronize(stream))
+    finally:
+        leave(&scope, 0)
     return raise_on(stream)
 
 

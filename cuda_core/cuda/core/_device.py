@@ -6,7 +6,7 @@ from collections import namedtuple
 from operator import index
 from typing import TYPE_CHECKING
 
-from cuda.core import _handle
+from cuda.core import _handle, _waiting
 from cuda.core._driver import device_name, load_driver
 from cuda.core._pool import DeviceBase, thread_device
 from cuda.core._properties import DeviceProperties
@@ -151,7 +151,7 @@ class Device(DeviceBase):
 
     def sync(self) -> None:
         """Blocks until all work in `context` is done."""
-        _handle.synchronize(self._context())
+        _waiting.synchronize(self._context())
 
     # Streams, events and graphs
 

@@ -63,11 +63,14 @@ cdef struct Driver:
     CUresult (*cuCtxPushCurrent)(CUcontext) noexcept nogil
     CUresult (*cuCtxPopCurrent)(CUcontext*) noexcept nogil
     CUresult (*cuCtxGetDevice)(CUdevice*) noexcept nogil
+    CUresult (*cuCtxGetFlags)(unsigned*) noexcept nogil
+    CUresult (*cuCtxRecordEvent)(CUcontext, CUevent) noexcept nogil
     CUresult (*cuCtxSynchronize)() noexcept nogil
     CUresult (*cuCtxGetStreamPriorityRange)(int*, int*) noexcept nogil
 
     CUresult (*cuStreamCreateWithPriority)(CUstream*, unsigned, int) noexcept nogil
     CUresult (*cuStreamDestroy)(CUstream) noexcept nogil
+    CUresult (*cuStreamQuery)(CUstream) noexcept nogil
     CUresult (*cuStreamSynchronize)(CUstream) noexcept nogil
     CUresult (*cuStreamWaitEvent)(CUstream, CUevent, unsigned) noexcept nogil
     CUresult (*cuStreamGetCtx)(CUstream, CUcontext*) noexcept nogil

@@ -57,10 +57,10 @@ cdef void clear_table() noexcept:
         (<void**>&cu)[i] = <void*>not_loaded
 
 
-cdef void bind(void* entry, const char* name) noexcept nogil:
+cdef void bind(void* entry, const char* name, int version=ABI_VERSION) noexcept nogil:
     cdef void* address = NULL
     cdef int found
-    get_proc_address(name, &address, ABI_VERSION, CU_GET_PROC_ADDRESS_LEGACY_STREAM, &found)
+    get_proc_address(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, &found)
     (<void**>entry)[0] = address if address else <void*>not_in_this_driver
 
 
@@ -80,10 +80,13 @@ cdef void fill_table() noexcept nogil:
     bind(&cu.cuCtxPushCurrent, "cuCtxPushCurrent")
     bind(&cu.cuCtxPopCurrent, "cuCtxPopCurrent")
     bind(&cu.cuCtxGetDevice, "cuCtxGetDevice")
+    bind(&cu.cuCtxGetFlags, "cuCtxGetFlags")
+    bind(&cu.cuCtxRecordEvent, "cuCtxRecordEvent", 12050)
     bind(&cu.cuCtxSynchronize, "cuCtxSynchronize")
     bind(&cu.cuCtxGetStreamPriorityRange, "cuCtxGetStreamPriorityRange")
     bind(&cu.cuStreamCreateWithPriority, "cuStreamCreateWithPriority")
     bind(&cu.cuStreamDestroy, "cuStreamDestroy")
+    bind(&cu.cuStreamQuery, "cuStreamQuery")
     bind(&cu.cuStreamSynchronize, "cuStreamSynchronize")
     bind(&cu.cuStreamWaitEvent, "cuStreamWaitEvent")
     bind(&cu.cuStreamGetCtx, "cuStreamGetCtx")

@@ -19,7 +19,6 @@ from libc.stdlib cimport free, malloc
 
 from cuda.core cimport _driver
 from cuda.core._driver cimport CU_STREAM_CAPTURE_STATUS_ACTIVE, check, error_for, load_driver, warn_failure
-from cuda.core._faults cimport raise_in
 
 
 cdef extern from "Python.h":
@@ -171,14 +170,6 @@ def activate_primary(int device_id):
 def activate(Handle context not None):
     with nogil:
         check(cu.cuCtxSetCurrent(context.raw))
-
-
-def synchronize(Handle context not None):
-    cdef Scope scope
-    with nogil:
-        check(leave(&scope, enter(&scope, context.raw) or cu.cuCtxSynchronize()))
-    collect()
-    raise_in(context.raw)
 
 
 @cython.final

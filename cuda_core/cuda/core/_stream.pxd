@@ -32,7 +32,6 @@ cpdef Stream as_stream(object stream)
 cpdef Stream default_stream()
 cpdef Handle context_of(Handle stream)
 cdef Handle context_of_raw(CUstream stream)
-cdef CUresult mark(CUevent* event, CUstream stream, CUcontext context) noexcept nogil
 cdef CUresult order_after(CUstream waiter, CUstream stream, CUcontext context) noexcept nogil
 
 

@@ -17,6 +17,7 @@ from cuda.core._driver cimport (
 )
 from cuda.core._faults cimport raise_for, raise_on, stream_key
 from cuda.core._handle cimport Scope, collect, context_handle, enter, find_handle, leave, new_handle
+from cuda.core._waiting cimport mark, poll_event, poll_stream
 
 from cuda.core._handle import checked_address
 
@@ -85,11 +86,12 @@ cdef class Stream:
     def sync(self):
         """Blocks until the queued work is done, and raises any error that a checked kernel has found."""
         cdef Handle handle = usable(self)
+        poll_stream(handle.raw)
         self._wait()
         raise_on(handle.raw)
 
     def _wait(self):
-        """sync() for clean-up, which must not raise for the work that it waits for."""
+        """sync() for clean-up, which must neither be interrupted nor raise for the work that it waits for."""
         cdef Handle handle = usable(self)
         with nogil:
             check(cu.cuStreamSynchronize(handle.raw))
@@ -214,6 +216,7 @@ cdef class Event:
     def sync(self):
         """Blocks until the work before the event is done."""
         cdef Handle handle = event_handle(self)
+        poll_event(handle.raw, not self.flags & CU_EVENT_BLOCKING_SYNC)
         with nogil:
             check(cu.cuEventSynchronize(handle.raw))
         collect()
@@ -366,17 +369,6 @@ def captures(stream):
 
 
 # Ordering
-
-
-cdef CUresult mark(CUevent* event, CUstream stream, CUcontext context) noexcept nogil:
-    """Records a new event on a stream of `context`. The caller destroys it, unless this fails."""
-    cdef Scope scope
-    cdef CUresult status = enter(&scope, context) or cu.cuEventCreate(event, CU_EVENT_DISABLE_TIMING)
-    if not status:
-        status = cu.cuEventRecord(event[0], stream)
-        if status:
-            cu.cuEventDestroy(event[0])
-    return leave(&scope, status)
 
 
 cdef CUresult order_after(CUstream waiter, CUstream stream, CUcontext context) noexcept nogil:

@@ -4,6 +4,7 @@
 #include "double.h"
 
 std::recursive_mutex big_lock;
+bool seems_busy;
 static std::map<const void*, const char*> live;
 static std::map<std::string, CUresult> failures;
 static std::map<std::string, int> calls;
@@ -27,6 +28,7 @@ CUresult begin_call(const char* function) {
 
 extern "C" {
 void double_fail_next(const char* name, int status) { failures[name] = CUresult(status); }
+void double_seem_busy(int busy) { seems_busy = busy; }
 int double_calls(const char* name) { return calls[name]; }
 
 int double_live(const char* kind) {

@@ -80,6 +80,13 @@ CUresult cuCtxSetCurrent(CUcontext context) {
     return OK;
 }
 
+CUresult cuCtxGetFlags(unsigned* flags) { CALL; NEED_CONTEXT; return *flags = 0, OK; }
+
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
+    CALL; LIVE(event);
+    return event->context == context ? OK : CUDA_ERROR_INVALID_HANDLE;
+}
+
 CUresult cuCtxSynchronize() {
     CALL; NEED_CONTEXT;
     for (CUstream stream : streams)
@@ -160,6 +167,12 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
     return *status = CUstreamCaptureStatus(stream->capture != nullptr), OK;
 }
 
+CUresult cuStreamQuery(CUstream stream) {
+    CALL; STREAM(stream);
+    if (stream->capture) return fault("a capturing stream was queried", CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    return seems_busy ? CUDA_ERROR_NOT_READY : OK;
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
     CALL; STREAM(stream);
     if (stream->capture) return fault("a capturing stream was synchronised", CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
@@ -180,7 +193,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
 
 CUresult cuEventCreate(CUevent* event, unsigned) { CALL; NEED_CONTEXT; return *event = new CUevent_st(current()), OK; }
 CUresult cuEventDestroy(CUevent event) { CALL; LIVE(event); return delete event, OK; }
-CUresult cuEventQuery(CUevent event) { CALL; LIVE(event); return OK; }
+CUresult cuEventQuery(CUevent event) { CALL; LIVE(event); return seems_busy ? CUDA_ERROR_NOT_READY : OK; }
 CUresult cuEventSynchronize(CUevent event) { CALL; LIVE(event); return merge(host_clock, event->clock), OK; }
 CUresult cuIpcGetEventHandle(CUipcEventHandle* handle, CUevent event) { CALL; LIVE(event); return *handle = {{1, 0, 2}}, OK; }
 

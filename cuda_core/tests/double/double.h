@@ -65,6 +65,7 @@ struct Work {
 extern std::recursive_mutex big_lock;
 extern std::set<CUstream> streams;
 extern Clock host_clock;
+extern bool seems_busy;
 CUresult begin_call(const char* name);
 CUcontext current();
 CUstream resolve(CUstream stream);
