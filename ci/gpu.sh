@@ -4,7 +4,7 @@
 #   ci/gpu.sh [test] [demo] [clients] [stress] [bench] [-- COMMAND...]
 #
 # Tests, the demo and the clients run side by side. Then each other step, and COMMAND, has the GPU to itself.
-# Logs go to $OUT, by default build/gpu-logs. PYTEST_ARGUMENTS and BENCH_ARGUMENTS narrow those steps.
+# Logs go to $OUT, by default build/gpu-logs. PYTEST_ARGUMENTS, STRESS_ARGUMENTS and BENCH_ARGUMENTS narrow those steps.
 # A step is stopped after STEP_SECONDS, by default 290.
 # $PYTHON, by default python3, needs PyTorch, CuPy, JAX, numba-cuda, ml-dtypes, pytest-xdist and Hypothesis.
 set -uo pipefail
@@ -56,7 +56,7 @@ step_test() {
 }
 step_demo() { limited "$PYTHON" ci/check_demo.py; }
 step_clients() { limited ci/clients.sh; }
-step_stress() { limited "$PYTHON" -m pytest -q -p no:cacheprovider --tb=short --durations=5 -m gpu stress; }
+step_stress() { eval "limited \"\$PYTHON\" -m pytest -q -p no:cacheprovider --tb=short --durations=25 -m gpu ${STRESS_ARGUMENTS:-stress}"; }
 step_bench() { eval "limited \"\$PYTHON\" benchmarks/run.py --json \"\$logs/benchmarks.json\" ${BENCH_ARGUMENTS:-}"; }
 
 run_step() {

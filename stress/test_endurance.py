@@ -1,12 +1,15 @@
 """Memory stays flat however often something is done. Most of these also run on the libcuda double."""
 
+import functools
 import gc
 from pathlib import Path
 
 import pytest
+from keel_testing.pools import capped
 
-from cuda import core
+from cuda import compute, core, jit
 from cuda.bindings import driver
+from cuda.core.texture import OpaqueArrayOptions, ResourceDescriptor
 
 pytestmark = pytest.mark.gpu
 
@@ -35,16 +38,16 @@ def in_use():
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4096, total - free
 
 
-def assert_flat(cycle, count):
+def assert_flat(cycle, cycles):
     def repeat(times):
         for done in range(times):
             cycle()
             if done % 1000 == 0:
                 core.Device().sync()
 
-    repeat(count // 10)
+    repeat(cycles // 10)
     before = in_use()
-    repeat(count)
+    repeat(cycles)
     assert all(late - early < SLACK for early, late in zip(before, in_use(), strict=True)), (before, in_use())
 
 
@@ -54,29 +57,63 @@ def test_a_million_launches(stream, code):
     assert total.to_numpy()[0] == 1_100_000
 
 
-def captured(stream, add):
+@jit.kernel(block=1)
+def count(total: jit.Disjoint):
+    total[jit.thread.index()] += 1
+
+
+@pytest.mark.hardware
+def test_a_million_calls_of_a_python_kernel(stream):
+    total = core.Array.from_numpy([0], stream=stream)
+    assert_flat(lambda: count(total), 1_000_000)
+    assert total.item() == 1_100_000
+
+
+def captured(stream, code):
     builder = core.Device().create_graph_builder().begin_building()
-    core.launch(builder, ONE, add, core.Device().allocate(4, stream=stream), 1)
+    core.launch(builder, ONE, code.get_kernel("add"), core.Device().allocate(4, stream=stream), 1)
     return builder.end_building().complete()
 
 
+def texture(stream, code):
+    texels = core.Device().create_opaque_array(OpaqueArrayOptions((64, 4), "float32", 1))
+    return core.Device().create_texture_object(resource=ResourceDescriptor.from_opaque_array(texels))
+
+
+def green_context(stream, code):
+    groups, _ = core.Device().resources.sm.split(core.SMResourceOptions(count=(16,)))
+    return core.Device().create_context(core.ContextOptions(resources=[groups[0]]))
+
+
+def from_two_streams(stream, code):
+    buffer = core.Device().allocate(4, stream=stream)
+    core.launch(core.Device().create_stream(), ONE, code.get_kernel("add"), buffer, 1)
+
+
 CYCLES = {
-    "stream": lambda stream, add: core.Device().create_stream(),
-    "event": lambda stream, add: stream.record(),
-    "buffer": lambda stream, add: core.Device().allocate(1024, stream=stream),
-    "buffer of two streams": lambda stream, add: core.launch(
-        core.Device().create_stream(), ONE, add, core.Device().allocate(4, stream=stream), 1
-    ),
-    "exported array": lambda stream, add: core.Array.empty(9, "f4", stream=stream)[1:].__dlpack__(),
-    "host call": lambda stream, add: core.host_launch(stream, lambda: None),
+    "stream": lambda stream, code: core.Device().create_stream(),
+    "event": lambda stream, code: stream.record(),
+    "buffer": lambda stream, code: core.Device().allocate(1024, stream=stream),
+    "exported array": lambda stream, code: core.Array.empty(9, "f4", stream=stream)[1:].__dlpack__(),
+    "host call": lambda stream, code: core.host_launch(stream, lambda: None),
     "graph": captured,
+    "pool": lambda stream, code: core.DeviceMemoryResource(0, capped(core.DeviceMemoryResourceOptions)),
+    "library": lambda stream, code: core.ObjectCode.from_cubin(code.code).get_kernel("add"),
+}
+# The double lacks some of these, and its record of the order of work grows with every stream that is used.
+HARDWARE_CYCLES = {
+    "buffer of two streams": from_two_streams,
+    "pinned buffer": lambda stream, code: core.PinnedMemoryResource().allocate(1024, stream=stream),
+    "managed buffer": lambda stream, code: core.ManagedMemoryResource().allocate(1024, stream=stream),
+    "virtual buffer": lambda stream, code: core.VirtualMemoryResource(0).allocate(1024, stream=stream),
+    "texture": texture,
+    "green context": green_context,
+    "algorithm": lambda stream, code: compute.scan(core.Array.empty(9000, "i4", stream=stream)),
 }
 
 
-# The double's own record of what is ordered after what grows with every stream that has run something.
 @pytest.mark.parametrize(
-    "kind", [pytest.param(kind, marks=[pytest.mark.hardware] * ("two streams" in kind)) for kind in CYCLES]
+    "kind", [*CYCLES, *(pytest.param(kind, marks=pytest.mark.hardware) for kind in HARDWARE_CYCLES)]
 )
 def test_making_and_dropping(stream, code, kind):
-    add = code.get_kernel("add")
-    assert_flat(lambda: CYCLES[kind](stream, add), 100_000)
+    assert_flat(functools.partial((CYCLES | HARDWARE_CYCLES)[kind], stream, code), 100_000)

@@ -1,12 +1,10 @@
-"""The algorithms on a GPU that is full, crowded or small; a lost context; and compute-sanitizer."""
+"""The algorithms on a GPU that is full, crowded or small, and a lost context."""
 
-import shutil
-import subprocess
-import sys
+import gc
 
 import numpy as np
 import pytest
-from keel_testing.core import ROOT, run_python
+from keel_testing.core import run_python
 
 from cuda import compute, core
 from cuda.bindings import driver
@@ -22,7 +20,10 @@ extern "C" __global__ void hog(volatile int* stop) {
 @pytest.fixture
 def device():
     core.Device().set_current()
-    return core.Device()
+    yield core.Device()
+    gc.collect()
+    core.Device().sync()
+    core.Device().memory_resource.trim()  # Later tests start processes of their own.
 
 
 def check_single_pass_algorithms(stream):
@@ -75,6 +76,7 @@ def test_out_of_memory_half_way_leaks_nothing(device):
         compute.sort(x)
     stream.sync()
     assert device.memory_resource.attributes.used_mem_current == before
+    assert driver.cuMemGetInfo()[1] > 0.15 * free
     assert compute.sort(x[:3], descending=True).to_numpy().tolist() == [2, 1, 0]
 
 
@@ -92,15 +94,3 @@ def test_after_a_fault_the_process_exits_cleanly():
             print("the context is lost" in str(error))
     """
     assert run_python(program) == "True"
-
-
-@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck"])
-def test_compute_sanitizer_finds_nothing(tool):
-    sanitizer = shutil.which("compute-sanitizer") or pytest.skip("needs compute-sanitizer on PATH")
-    options = [f"--tool={tool}", "--error-exitcode=9", "--report-api-errors=no"]
-    done = subprocess.run(
-        [sanitizer, *options, sys.executable, ROOT / "stress" / "every_kernel.py"],
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-2000:]

@@ -39,11 +39,12 @@ def main():
     sales["shop"], sales["units"] = random.integers(100, 106, len(sales)), random.integers(1, 9, len(sales))
     sales["price"] = random.lognormal(2, 0.5, len(sales))
     try:
-        on_gpu = core.Array.from_numpy(sales)
+        core.Device()
     except core.CUDAError:
         print("There is no GPU, so this runs on the host.")
         shops, summaries = group_by_shop(sales)
     else:
+        on_gpu = core.Array.from_numpy(sales)
         shops, summaries = (result.to_numpy() for result in group_by_shop(on_gpu))
 
     for shop, (units, revenue, top_price) in zip(shops, summaries, strict=True):

@@ -24,11 +24,12 @@ def main():
     random = np.random.default_rng(0)
     points, query = random.random((1_000_000, 8), np.float32), random.random(8, np.float32)
     try:
-        on_gpu = core.Array.from_numpy(points), core.Array.from_numpy(query)
+        core.Device()
     except core.CUDAError:
         print("There is no GPU, so this runs on the host.")
         distances, rows = nearest(points, query, 5)
     else:
+        on_gpu = core.Array.from_numpy(points), core.Array.from_numpy(query)
         distances, rows = (result.to_numpy() for result in nearest(*on_gpu, 5))
 
     for row, distance in zip(rows, distances, strict=True):

@@ -99,9 +99,9 @@ def read(paths):
 def find_gpu():
     try:
         device = core.Device()
-        device.set_current()
     except core.CUDAError:
         return None
+    device.set_current()
     return device
 
 
@@ -194,4 +194,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except core.CUDAError as error:
+        sys.exit(f"word_count: {error}")

@@ -6,9 +6,10 @@ from cuda.core import Array, CUDAError, Device
 
 try:
     DEVICE = Device()
-    DEVICE.set_current()
 except CUDAError:
     DEVICE = None
+else:
+    DEVICE.set_current()
 PLACE = DEVICE.name if DEVICE else "the host"
 
 

@@ -25,10 +25,12 @@ def gpu_for(sample, module):
     """The GPU, made current. Call it once the module has been asked for all its kernels."""
     if sys.argv[1:2] != ["--save"]:
         try:
-            (device := Device()).set_current()
-            return device
+            device = Device()
         except CUDAError:
             print("There is no GPU, so nothing will run")
+        else:
+            device.set_current()
+            return device
     with tempfile.TemporaryDirectory() as scratch:
         module.save(Path(sys.argv[2] if sys.argv[2:] else scratch, f"{Path(sample).stem}.keel"), "sm_90")
     print("Compiled and assembled for sm_90")

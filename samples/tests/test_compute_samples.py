@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from keel_testing import gpu_missing_reason
 from keel_testing.cluster import cluster
+from keel_testing.core import double_environment
 
 SAMPLES = Path(__file__).parents[1] / "cuda_compute"
 
@@ -74,6 +75,18 @@ def test_words_whose_hashes_collide_stay_apart(monkeypatch):
     count_words = runpy.run_path(str(SAMPLES / "word_count.py"))["count_words"]
     examples, counts = count_words(np.frombuffer(b" to TO top to ", np.uint8), lambda name: nullcontext())
     assert (examples.tolist(), counts.tolist()) == ([1, 7, 11], [2, 1, 1])
+
+
+@pytest.mark.workspace
+@pytest.mark.parametrize("name", ["word_count", "group_by", "nearest_neighbours"])
+def test_a_gpu_that_is_full_is_not_taken_for_none(name):
+    program = f"""
+import ctypes, runpy
+ctypes.CDLL("libcuda.so.1").double_fail_next(b"cuDevicePrimaryCtxRetain", 2)
+runpy.run_path({str(SAMPLES / f"{name}.py")!r}, run_name="__main__")"""
+    variables = os.environ | double_environment()
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, env=variables)
+    assert (done.returncode, done.stdout) == (1, "") and "OUT_OF_MEMORY" in done.stderr
 
 
 def test_group_by():

@@ -94,6 +94,7 @@ cdef struct Driver:
     CUresult (*cuMemFreeAsync)(CUdeviceptr, CUstream) noexcept nogil
     CUresult (*cuMemPoolGetAttribute)(CUmemoryPool, int, void*) noexcept nogil
     CUresult (*cuMemPoolSetAttribute)(CUmemoryPool, int, void*) noexcept nogil
+    CUresult (*cuMemPoolTrimTo)(CUmemoryPool, size_t) noexcept nogil
     CUresult (*cuMemHostRegister)(void*, size_t, unsigned) noexcept nogil
     CUresult (*cuMemHostGetDevicePointer)(CUdeviceptr*, void*, unsigned) noexcept nogil
     CUresult (*cuMemcpyAsync)(CUdeviceptr, CUdeviceptr, size_t, CUstream) noexcept nogil

@@ -108,6 +108,7 @@ cdef void fill_table() noexcept nogil:
     bind(&cu.cuMemFreeAsync, "cuMemFreeAsync")
     bind(&cu.cuMemPoolGetAttribute, "cuMemPoolGetAttribute")
     bind(&cu.cuMemPoolSetAttribute, "cuMemPoolSetAttribute")
+    bind(&cu.cuMemPoolTrimTo, "cuMemPoolTrimTo")
     bind(&cu.cuMemHostRegister, "cuMemHostRegister")
     bind(&cu.cuMemHostGetDevicePointer, "cuMemHostGetDevicePointer")
     bind(&cu.cuMemcpyAsync, "cuMemcpyAsync")
