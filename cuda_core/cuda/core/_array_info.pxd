@@ -10,6 +10,7 @@ cdef struct ArrayInfo:
     int64_t itemsize
     int device_id  # -1 for host memory, pinned or not
     bint readonly
+    bint is_ours  # an Array, a Buffer or a view
     bint has_stream
     bint stream_is_ambient  # all arrays of this class and device have the same stream
     CUstream stream  # the producer's current stream; 0 and 1 both mean the legacy default stream

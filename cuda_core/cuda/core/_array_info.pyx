@@ -56,11 +56,11 @@ cdef class Reader:
 
     cdef Route route
     cdef DLPackExchangeAPI* table
-    cdef object current_stream
+    cdef object kind, current_stream
 
     def __init__(self, kind):  # To Cython, `type kind` would exclude a class that has a metaclass.
         packages = {base.__module__.partition(".")[0] for base in kind.__mro__ if isinstance(base.__module__, str)}
-        self.table = exchange_table(kind)
+        self.kind, self.table = kind, exchange_table(kind)
         if issubclass(kind, Array):
             self.route = OWN_ARRAY
         elif issubclass(kind, Buffer):
@@ -81,15 +81,23 @@ cdef class Reader:
             self.route = JAX if packages & {"jax", "jaxlib"} else PROTOCOLS
 
 
+cdef Reader latest_reader = Reader(int)
+
+
 cdef object read_array(object obj, ArrayInfo* info):
     return read_array_for(obj, info, UNCHOSEN)
 
 
 cdef object read_array_for(object obj, ArrayInfo* info, CUstream consumer):
-    cdef Reader reader = <Reader>readers.get(type(obj))
-    if reader is None:
-        reader = readers[type(obj)] = Reader(type(obj))
+    global latest_reader
+    cdef Reader reader = latest_reader
+    if reader.kind is not type(obj):
+        reader = <Reader>readers.get(type(obj))
+        if reader is None:
+            reader = readers[type(obj)] = Reader(type(obj))
+        latest_reader = reader
     info.readonly = info.has_stream = False
+    info.is_ours = reader.route in (OWN_ARRAY, OWN_BUFFER, OWN_VIEW)
     info.stream, info.stream_is_ambient = NULL, reader.route in (EXCHANGE_TABLE, CUPY)
     if reader.route == OWN_ARRAY:
         return read_own_array(<Array>obj, info)

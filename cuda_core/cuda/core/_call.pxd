@@ -29,7 +29,8 @@ cdef class Call:
     cdef int device
     cdef int array_count
     cdef int producer_count
-    cdef list arrays
+    cdef tuple values
+    cdef list arrays  # those whose uses are tracked, or that `values` may not keep alive
     cdef object storage  # holds the scratch memory
     cdef object given_stream
     cdef CUstream queue

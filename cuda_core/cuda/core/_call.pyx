@@ -1,6 +1,7 @@
 """One call's packed arguments, and the work that is queued with them. See `cuda.core.dispatch`."""
 
 cimport cython
+from cpython.list cimport PyList_SetSlice
 from cpython.long cimport PyLong_AsUnsignedLongLongMask
 from libc.string cimport memset
 
@@ -310,7 +311,8 @@ cdef class Call:
         self.is_wide = self.joined = False
         self.queue = self.context = NULL
         self.given_stream = None
-        del self.arrays[:]
+        if self.arrays:
+            PyList_SetSlice(self.arrays, 0, len(self.arrays), ())
         return 0
 
     def __enter__(self):

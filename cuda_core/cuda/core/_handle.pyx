@@ -30,6 +30,7 @@ cdef enum:
 
 cdef dict published = {}  # raw handle -> address of its Handle, which removes itself when it dies
 cdef dict primary_contexts = {}  # device -> Handle. Other libraries share these, so they are never released.
+cdef Handle latest_primary = None
 
 
 @cython.no_gc
@@ -108,13 +109,14 @@ cdef Handle find_handle(void* raw):
 
 
 cdef Handle retain_primary(int device_id):
+    global latest_primary
     cdef CUcontext raw
     with nogil:
         check(cu.cuDevicePrimaryCtxRetain(&raw, device_id))
     cdef Handle handle = find_handle(raw)
     if handle is None:
         handle = Handle.of_context(<uintptr_t>raw, device_id, None)
-    primary_contexts[device_id] = handle
+    primary_contexts[device_id] = latest_primary = handle
     return handle
 
 
@@ -128,6 +130,8 @@ cpdef Handle primary_context(int device_id):
 
 cdef Handle context_handle(CUcontext raw):
     """The owner of a context, or a Handle that only borrows it."""
+    if latest_primary is not None and latest_primary.raw == raw:
+        return latest_primary
     cdef Handle handle = find_handle(raw)
     if handle is not None:
         return handle

@@ -5,7 +5,7 @@ from cpython.dict cimport PyDict_GetItemWithError
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.stdlib cimport llabs
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
 from cuda.core._call cimport MAX_ARRAYS, NARROW_LIMIT, NO_DEVICE, Call, Span
 from cuda.core._driver cimport CUlaunchAttribute, CUlaunchConfig, CUresult, check, cu, error_for
@@ -263,6 +263,21 @@ cdef CUresult encode(void* tensor_map, Call call, Span* array, Tiled* tiled) noe
 
 
 @cython.final
+cdef class Latest:
+    """A call to use again, and the plan that its key, block and width led to."""
+
+    cdef Call call
+    cdef list key
+    cdef tuple block
+    cdef bint wide
+    cdef LaunchPlan plan
+
+    def __cinit__(self):
+        self.call, self.key = Call.__new__(Call), []
+        self.call.arrays = []
+
+
+@cython.final
 cdef class Shortcut:
     """Packs a function's captures and arguments with no Python, for as long as its helpers stay the same.
 
@@ -274,8 +289,7 @@ cdef class Shortcut:
     cdef readonly tuple watched, passed
     cdef Packer packer
     cdef dict plans
-    cdef Call spare
-    cdef tuple latest  # (the items of a key, block, wide, plan)
+    cdef Latest latest
 
     def __init__(self, watched, passed, Packer packer not None):
         self.watched, self.passed = tuple([(a, b, c) for a, b, c in watched]), tuple([(a, b) for a, b in passed])
@@ -300,30 +314,28 @@ cdef class Shortcut:
     @cython.wraparound(False)
     cdef bint run(self, Configured given, tuple arguments) except -1:
         """False if it has no plan for these arguments."""
-        cdef Call call
-        cdef tuple latest, values = self.values(arguments)
+        cdef Latest latest
+        cdef bint changed, wide
+        cdef tuple values = self.values(arguments)
         if values is None:
             return False
-        call, self.spare = self.spare, None
-        if call is None:
-            call = Call.__new__(Call)
-            call.arrays = []
+        latest, self.latest = self.latest, None  # A thread that comes meanwhile makes its own.
+        if latest is None:
+            latest = Latest.__new__(Latest)
         try:
-            try:
-                key = self.packer.fill(call, values)
-            except (TypeError, ValueError, OverflowError):
-                return False  # _prepare() meets the same error, and knows the names for it.
-            latest, wide = self.latest, <object><bint>(given.wide or call.is_wide)
-            if latest is None or latest[2] is not wide or latest[1] != given.block or latest[0] != key:
-                plan = self.plans.get((tuple(key), given.block, wide))
-                if plan is None or call.device == NO_DEVICE:
-                    return False
-                latest = self.latest = (key, given.block, wide, plan)
-            (<LaunchPlan>latest[3]).run(call, given)
-            return True
-        finally:
-            call.reset()
-            self.spare = call
+            changed = self.packer.fill(latest.call, latest.key, values)
+        except (TypeError, ValueError, OverflowError):
+            return False  # _prepare() meets the same error, and knows the names for it.
+        wide = given.wide or latest.call.is_wide
+        if changed or wide != latest.wide or (given.block is not latest.block and given.block != latest.block):
+            latest.plan = self.plans.get((tuple(latest.key), given.block, wide))
+            latest.block, latest.wide = given.block, wide
+            if latest.plan is None or latest.call.device == NO_DEVICE:
+                return False
+        latest.plan.run(latest.call, given)
+        latest.call.reset()
+        self.latest = latest
+        return True
 
     def remember(self, Call call not None, block, bint wide, LaunchPlan plan not None):
         self.plans[call.key, block, wide] = plan
@@ -346,7 +358,8 @@ cdef class Launcher:
 
     cdef public Shortcut _shortcut
     cdef Py_ssize_t count
-    cdef int64_t[3] cluster
+    cdef int64_t[3] cluster, extents
+    cdef tuple block  # the latest that was given, as `extents` is
 
     def __init__(self, Py_ssize_t count, cluster):
         self.count, self.cluster = count, cluster
@@ -368,7 +381,10 @@ cdef class Launcher:
         if parts[0] is not None or parts[1] is not None:
             read_extents("grid", parts[0], 0, given.grid)
             read_extents("block", parts[1], 1, block)
-            given.block = (block[0], block[1], block[2])
+            if memcmp(block, self.extents, sizeof(block)):
+                self.block = (block[0], block[1], block[2])
+                self.extents = block
+            given.block = self.block
             for axis in range(3):
                 given.wide |= <double>given.grid[axis] * self.cluster[axis] * block[axis] > NARROW_LIMIT
         given.launcher = self

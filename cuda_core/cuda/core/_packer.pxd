@@ -12,6 +12,8 @@ cdef struct Walk:
     int argument
     int device_argument  # the first that holds an array
     int depth
+    Py_ssize_t key_length
+    bint key_changed
     PyObject* ambient  # the class whose current stream was last looked up
     PyObject* groups[MAX_DEPTH]  # those being walked, outermost first
 
@@ -22,7 +24,7 @@ cdef class Packer:
     cdef object expanders
     cdef uint64_t by_value
 
-    cdef list fill(self, Call call, tuple values)
+    cdef bint fill(self, Call call, list key, tuple values) except -1
     cdef uint64_t* reserve(self, Call call, Py_ssize_t count, Walk* walk) except NULL
     cdef int add(self, Call call, list key, object value, Walk* walk) except -1
     cdef int add_members(self, Call call, list key, object value, object expander, Walk* walk) except -1

@@ -44,23 +44,30 @@ cdef class Packer:
 
     def __call__(self, *values):
         cdef Call call = Call.__new__(Call)
-        call.arrays = []
-        call.key = tuple(self.fill(call, values))
+        cdef list key = []
+        call.values, call.arrays = values, []
+        self.fill(call, key, values)
+        call.key = tuple(key)
         return call
 
-    cdef list fill(self, Call call, tuple values):
-        """Packs into a call that is new, or has been reset. Returns the items of the key."""
-        cdef list key = []
+    cdef bint fill(self, Call call, list key, tuple values) except -1:
+        """Packs into a call that is new, or has been reset. Overwrites `key`, and says if that has changed it.
+
+        The caller keeps `values` alive.
+        """
         cdef Walk walk
         if len(values) != len(self.names):
             raise TypeError(f"Expected {len(self.names)} arguments, got {len(values)}")
         call.device, walk.ambient = NO_DEVICE, NULL
-        walk.argument = walk.depth = 0
+        walk.argument = walk.depth = walk.key_length = walk.key_changed = 0
         for value in values:
             self.add(call, key, value, &walk)
             walk.argument += 1
-        key.append(call.device)
-        return key
+        put_tag(key, call.device, &walk)
+        if walk.key_length == len(key):
+            return walk.key_changed
+        del key[walk.key_length :]
+        return True
 
     cdef uint64_t* reserve(self, Call call, Py_ssize_t count, Walk* walk) except NULL:
         if call.word_count + count > MAX_WORDS - 32:  # The rest is for a launch's own words.
@@ -73,8 +80,10 @@ cdef class Packer:
         cdef uint64_t* words
         cdef PyObject* found
         kind = type(value)
-        if value is None:
-            key.append(<int>NONE)
+        if <PyObject*>kind == walk.ambient:
+            self.add_array(call, key, value, walk)
+        elif value is None:
+            put_tag(key, NONE, walk)
         elif kind is int:
             words = self.reserve(call, 1, walk)
             words[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
@@ -82,17 +91,17 @@ cdef class Packer:
                 if not 0 < value < 1 << 64:
                     raise OverflowError(f"{self.names[walk.argument]} holds {value}, which does not fit in 64 bits")
                 words[0] = value
-            key.append(<int>(UINT if overflow else INT))
+            put_tag(key, UINT if overflow else INT, walk)
         elif kind is float:
             (<double*>self.reserve(call, 1, walk))[0] = value
-            key.append(<int>FLOAT)
+            put_tag(key, FLOAT, walk)
         elif kind is bool:
             self.reserve(call, 1, walk)[0] = value is True
-            key.append(<int>BOOL)
+            put_tag(key, BOOL, walk)
         elif kind is complex:
             words = self.reserve(call, 2, walk)
             (<double*>words)[0], (<double*>words)[1] = PyComplex_RealAsDouble(value), PyComplex_ImagAsDouble(value)
-            key.append(<int>COMPLEX)
+            put_tag(key, COMPLEX, walk)
         elif kind is tuple or kind is list:
             self.add_members(call, key, value, None, walk)
         else:
@@ -110,16 +119,16 @@ cdef class Packer:
         cdef bint grouped = expander is not None
         for level in range(walk.depth):
             if walk.groups[level] == <PyObject*>value:
-                key.append(<int>CYCLE)
+                put_tag(key, CYCLE, walk)
                 return 0
-        if walk.depth == MAX_DEPTH or len(key) > MAX_KEY:
+        if walk.depth == MAX_DEPTH or walk.key_length > MAX_KEY:
             raise ValueError(f"{self.names[walk.argument]} is nested too deeply, or refers to too many objects")
         cdef tuple parts = expander(value) if grouped else tuple(value)
         if not grouped:
-            key.append(SEQUENCE | len(parts) << 4)
+            put_tag(key, SEQUENCE | len(parts) << 4, walk)
         elif parts[0] is not None:
-            key.append(GROUP | (len(parts) - 1) << 4)
-            key.append(parts[0])
+            put_tag(key, GROUP | (len(parts) - 1) << 4, walk)
+            put(key, parts[0], walk)
         elif len(parts) != 2:
             raise TypeError(f"A {type(value).__name__} must stand for exactly one value")
         walk.groups[walk.depth] = <PyObject*>value
@@ -147,15 +156,15 @@ cdef class Packer:
         cdef uint64_t* words = self.reserve(call, (size + 7) // 8, walk)
         memset(words, 0, (size + 7) // 8 * 8)
         memcpy(words, data, size)
-        key.append(<int>SCALAR)
-        key.append(dtype)
+        put_tag(key, SCALAR, walk)
+        put(key, dtype, walk)
         return 0
 
     cdef bint add_array(self, Call call, list key, object value, Walk* walk) except -1:
         """The words are the address, the shape and the byte strides."""
         cdef ArrayInfo info
         cdef Span span
-        cdef int axis, k
+        cdef int axis, details
         cdef int64_t reach
         cdef uintptr_t odd_bits
         kind = type(value)
@@ -196,7 +205,8 @@ cdef class Packer:
         span.word, span.ndim, span.itemsize = call.word_count, info.ndim, info.itemsize
         call.spans[call.array_count] = span
         call.array_count += 1
-        call.arrays.append(value)
+        if info.is_ours or walk.depth:  # An expander may have made it, and then nothing else holds it.
+            call.arrays.append(value)
         if info.has_stream:
             if info.stream_is_ambient:
                 walk.ambient = <PyObject*>kind
@@ -208,9 +218,37 @@ cdef class Packer:
             words[1 + axis], words[1 + info.ndim + axis] = info.shape[axis], info.strides[axis]
             call.is_wide |= max(info.shape[axis], info.strides[axis], -info.strides[axis]) > NARROW_LIMIT
         call.is_wide |= span.high - span.low >= unit_of(info.itemsize, odd_bits) << 31
-        key.append(<int>(ARRAY | span.contiguous << 4 | info.readonly << 5 | (odd_bits & -odd_bits) << 6 | info.ndim << 10))
-        key.append(dtype)
+        details = span.contiguous | info.readonly << 1 | (odd_bits & -odd_bits) << 2 | info.ndim << 6
+        put_tag(key, ARRAY | details << 4, walk)
+        put(key, dtype, walk)
         return True
+
+
+@cython.boundscheck(False)
+@cython.wraparound(False)
+cdef int put(list key, object item, Walk* walk) except -1:
+    cdef Py_ssize_t at = walk.key_length
+    walk.key_length += 1
+    if at == len(key):
+        key.append(item)
+    elif key[at] is item or (type(key[at]) is type(item) and key[at] == item):
+        return 0
+    else:
+        key[at] = item
+    walk.key_changed = True
+    return 0
+
+
+@cython.boundscheck(False)
+@cython.wraparound(False)
+cdef inline int put_tag(list key, long tag, Walk* walk) except -1:
+    """put() that makes no object for a tag which is there already."""
+    cdef int overflow
+    earlier = key[walk.key_length] if walk.key_length < len(key) else None
+    if type(earlier) is int and PyLong_AsLongLongAndOverflow(earlier, &overflow) == tag and not overflow:
+        walk.key_length += 1
+        return 0
+    return put(key, tag, walk)
 
 
 cdef int add_producer(Call call, CUstream stream) except -1:
