@@ -8,18 +8,15 @@ import functools
 import inspect
 import json
 import os
-import statistics
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from jit_simt import CALLS, ROUNDS, ROWS, SIDE, SOURCE, TILE
+from jit_simt import SIDE, Contest, Runs
 
 from cuda import compute
 from cuda.compute.op import RawOp
-from cuda.core import Device, LaunchConfig, Program, ProgramOptions, launch
 from cuda.jit import rust, tile
 
 CRATE = Path(__file__).with_suffix(".rs")
@@ -58,7 +55,7 @@ def rebuild() -> dict[str, dict[str, float]]:
     return results
 
 
-def softmaxes(module, out, x) -> dict[str, Callable[[], None]]:
+def softmaxes(module, out, x) -> Runs:
     """Each language's kernel with each size of block. A side's time is that of its best."""
     sys.path.append(str(CRATE.parents[1] / "samples" / "cuda_jit"))
     from tile_rows import softmax
@@ -75,44 +72,9 @@ def softmaxes(module, out, x) -> dict[str, Callable[[], None]]:
 def measure() -> dict[str, dict[str, float]]:
     import torch
 
-    module, device = build(), Device()
-    device.set_current()
-    stream = device.default_stream
-    x, start = torch.rand(2, SIDE, SIDE, device="cuda")
-    out = torch.empty_like(x)
-
-    def compare(runs: dict[str, Callable[[], None]], is_right: Callable[[], bool]) -> dict[str, float]:
-        for name, run in runs.items():
-            out.copy_(start)
-            run()
-            assert is_right(), f"{name} of {list(runs)} is wrong"
-        times: dict[str, list[float]] = {name: [] for name in runs}
-        for name, run in [*runs.items()] * ROUNDS:
-            run()  # The GPU is busy while the timed calls are queued.
-            before = stream.record(options={"timing_enabled": True})
-            for _ in range(CALLS):
-                run()
-            (after := stream.record(options={"timing_enabled": True})).sync()
-            times[name].append((after - before) / CALLS)
-        return {name: round(statistics.median(samples), 4) for name, samples in times.items()}
-
-    code = Program(SOURCE, "c++", ProgramOptions(arch=f"sm_{device.arch}")).compile("cubin")
-    relaxed, tiles = start.clone(), SIDE // TILE
-    relaxed[1:-1, 1:-1] = 0.25 * (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:])
-    cases = {
-        "saxpy": (SIDE**2 // 256, 256, (np.float32(2), x.view(-1), out.view(-1)), (SIDE**2,), start + 2 * x),
-        "stencil": ((tiles, SIDE // ROWS), (TILE, ROWS), (x, out), (SIDE, SIDE), relaxed),
-        "transpose": ((tiles, tiles), (TILE, ROWS), (x, out), (SIDE, SIDE), x.T),
-    }
-    results = {}
-    for name, (grid, threads, arguments, sizes, expected) in cases.items():
-        config = LaunchConfig(grid=grid, block=threads)
-        runs = {
-            "c++": functools.partial(launch, stream, config, code.get_kernel(name), *arguments, *sizes),
-            "checked": functools.partial(module.kernel(name)[grid, threads], *arguments),
-            "unchecked": functools.partial(module.kernel(name, checked=False)[grid, threads], *arguments),
-        }
-        results[name] = compare(runs, functools.partial(torch.equal, out, expected))
+    module, contest = build(), Contest()
+    x, out, compare = contest.x, contest.out, contest.compare
+    results = contest.beside_cpp(lambda name, checked: module.kernel(name, checked=checked))
 
     rows, weights = x.view(-1, WIDTH), out.view(-1, WIDTH)
     expected = torch.softmax(rows, 1)

@@ -3,6 +3,7 @@
 The C++ has 32-bit indices and restricted pointers, and is compiled by the same NVRTC with its defaults.
 """
 
+import functools
 import json
 import statistics
 from collections.abc import Callable
@@ -72,50 +73,59 @@ def transpose(x, out: Mutable):
             out[row, column] = tile[thread.x, thread.y + k]
 
 
-def main() -> None:
-    import torch
+Runs = dict[str, Callable[[], None]]
 
-    device = Device()
-    device.set_current()
-    stream = device.default_stream
-    code = Program(SOURCE, "c++", ProgramOptions(arch=f"sm_{device.arch}")).compile("cubin")
-    x, start = torch.rand(2, SIDE, SIDE, device="cuda")
-    out = torch.empty_like(x)
-    relaxed = start.clone()
-    relaxed[1:-1, 1:-1] = 0.25 * (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:])
-    flat, square, tiles = (np.float32(2), x.view(-1), out.view(-1)), (x, out), SIDE // TILE
-    cases = {
-        saxpy: (SIDE**2 // 256, 256, flat, (SIDE**2,), start + 2 * x),
-        stencil: ((tiles, SIDE // ROWS), (TILE, ROWS), square, (SIDE, SIDE), relaxed),
-        transpose: ((tiles, tiles), (TILE, ROWS), square, (SIDE, SIDE), x.T),
-    }
 
-    def measure(
-        function: Any, grid: Any, threads: Any, arguments: Any, sizes: Any, expected: Any
-    ) -> dict[str, float]:
-        config, peer = LaunchConfig(grid=grid, block=threads), code.get_kernel(function.__name__)
-        runs: dict[str, Callable[..., None]] = {
-            "c++": lambda *given: launch(stream, config, peer, *given, *sizes),
-            "checked": kernel(function)[grid, threads],
-            "unchecked": kernel(checked=False)(function)[grid, threads],
-        }
-        times: dict[str, list[float]] = {name: [] for name in runs}
+class Contest:
+    """Times kernels that read `x` and write `out`."""
+
+    def __init__(self) -> None:
+        import torch
+
+        self.device = Device()
+        self.device.set_current()
+        self.x, self.start = torch.rand(2, SIDE, SIDE, device="cuda")
+        self.out = torch.empty_like(self.x)
+
+    def compare(self, runs: Runs, is_right: Callable[[], bool]) -> dict[str, float]:
+        stream = self.device.default_stream
         for name, run in runs.items():
-            out.copy_(start)
-            run(*arguments)
-            assert torch.equal(out, expected), f"{function.__name__}, {name}, is wrong"
+            self.out.copy_(self.start)
+            run()
+            assert is_right(), f"{name} of {list(runs)} is wrong"
+        times: dict[str, list[float]] = {name: [] for name in runs}
         for name, run in [*runs.items()] * ROUNDS:
-            run(*arguments)  # The GPU is busy while the timed calls are queued.
+            run()  # The GPU is busy while the timed calls are queued.
             before = stream.record(options={"timing_enabled": True})
             for _ in range(CALLS):
-                run(*arguments)
-            after = stream.record(options={"timing_enabled": True})
-            after.sync()
+                run()
+            (after := stream.record(options={"timing_enabled": True})).sync()
             times[name].append((after - before) / CALLS)
         return {name: round(statistics.median(samples), 4) for name, samples in times.items()}
 
-    print(json.dumps({function.__name__: measure(function, *case) for function, case in cases.items()}))
+    def beside_cpp(self, kernel_of: Callable[[str, bool], Any]) -> dict[str, dict[str, float]]:
+        """`kernel_of(name, checked)` gives the kernel to set beside the C++ of that name."""
+        x, start, out, tiles = self.x, self.start, self.out, SIDE // TILE
+        code = Program(SOURCE, "c++", ProgramOptions(arch=f"sm_{self.device.arch}")).compile("cubin")
+        relaxed, flat = start.clone(), (np.float32(2), x.view(-1), out.view(-1))
+        relaxed[1:-1, 1:-1] = 0.25 * (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:])
+        cases = {
+            "saxpy": (SIDE**2 // 256, 256, flat, (SIDE**2,), start + 2 * x),
+            "stencil": ((tiles, SIDE // ROWS), (TILE, ROWS), (x, out), (SIDE, SIDE), relaxed),
+            "transpose": ((tiles, tiles), (TILE, ROWS), (x, out), (SIDE, SIDE), x.T),
+        }
+        results = {}
+        for name, (grid, threads, arguments, sizes, expected) in cases.items():
+            peer = (self.device.default_stream, LaunchConfig(grid=grid, block=threads), code.get_kernel(name))
+            runs: Runs = {
+                "c++": functools.partial(launch, *peer, *arguments, *sizes),
+                "checked": functools.partial(kernel_of(name, True)[grid, threads], *arguments),
+                "unchecked": functools.partial(kernel_of(name, False)[grid, threads], *arguments),
+            }
+            results[name] = self.compare(runs, functools.partial(out.equal, expected))
+        return results
 
 
 if __name__ == "__main__":
-    main()
+    functions = {function.__name__: function for function in (saxpy, stencil, transpose)}
+    print(json.dumps(Contest().beside_cpp(lambda name, checked: kernel(checked=checked)(functions[name]))))

@@ -40,7 +40,7 @@ def beside_peers(results: Sequence[Result]) -> str:
             f"{figure(result['ours'])} {unit}",
             f"{figure(result['peer'])} {unit}, {PEERS.get(result['peer_name'], result['peer_name'])}",
             ratio(result),
-            f"{'≤' if result['cost'] else '≥'} {result['must']:g}",
+            f"{'≤' if result['cost'] else '≥'} {result['must']:g}" if result["must"] else "none",
         ]
 
     return table(
@@ -100,6 +100,8 @@ def main() -> None:
         "calls": among("calls", "kernels", cost=True),
         "first": among("first", "imports"),
         "kernels": among("kernels"),
+        "tile": among("tile"),
+        "rust": among("rust"),
         "host": among("host"),
     }
     marked = re.compile(r"(<!-- (.+) -->\n)(\|.*\n)*")

@@ -92,14 +92,20 @@ def calls() -> Iterator[Result]:
     )
 
 
+def beside_cpp(kind: str, times: dict[str, dict[str, float]]) -> Iterator[Result]:
+    for name in ("saxpy", "stencil", "transpose"):
+        for mode, must in (("unchecked", 0.95), ("checked", 0.85)):
+            yield Result(
+                f"{kind} {name}, {mode}", times[name][mode], times[name]["c++"], "C++", "ms", must, 1.0
+            )
+
+
 def kernels() -> Iterator[Result]:
     cost = output_of("keel", "jit_calls.py")
     for grid in ("inferred", "given"):
         name = f"@kernel call, 3 PyTorch tensors, grid {grid}"
         yield Result(name, cost[grid], cost["c_launch"], "C", "us", 1.6, 1.2, True)
-    for name, times in output_of("keel", "jit_simt.py").items():
-        for mode, must in (("unchecked", 0.95), ("checked", 0.85)):
-            yield Result(f"SIMT {name}, {mode}", times[mode], times["c++"], "C++", "ms", must, 1.0)
+    yield from beside_cpp("SIMT", output_of("keel", "jit_simt.py"))
     with tempfile.TemporaryDirectory() as empty:
         caches = dict.fromkeys(("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME"), empty)
         ours, theirs = (output_of(side, "jit_first.py", side, **caches) for side in ("keel", "numba"))
@@ -116,11 +122,7 @@ def tiles() -> Iterator[Result]:
 
 def rust() -> Iterator[Result]:
     times = output_of("keel", "jit_rust.py")
-    for name in ("saxpy", "stencil", "transpose"):
-        for mode, must in (("unchecked", 0.95), ("checked", 0.85)):
-            yield Result(
-                f"Rust SIMT {name}, {mode}", times[name][mode], times[name]["c++"], "C++", "ms", must, 1.0
-            )
+    yield from beside_cpp("Rust SIMT", times)
     for name, pair in times.items():
         if "python" in pair:
             yield Result(f"Rust {name}", pair["rust"], pair["python"], "Python", "ms", 0.8, 1.0)

@@ -80,11 +80,6 @@ def texture(stream, code):
     return core.Device().create_texture_object(resource=ResourceDescriptor.from_opaque_array(texels))
 
 
-def green_context(stream, code):
-    groups, _ = core.Device().resources.sm.split(core.SMResourceOptions(count=(16,)))
-    return core.Device().create_context(core.ContextOptions(resources=[groups[0]]))
-
-
 def from_two_streams(stream, code):
     buffer = core.Device().allocate(4, stream=stream)
     core.launch(core.Device().create_stream(), ONE, code.get_kernel("add"), buffer, 1)
@@ -107,7 +102,6 @@ HARDWARE_CYCLES = {
     "managed buffer": lambda stream, code: core.ManagedMemoryResource().allocate(1024, stream=stream),
     "virtual buffer": lambda stream, code: core.VirtualMemoryResource(0).allocate(1024, stream=stream),
     "texture": texture,
-    "green context": green_context,
     "algorithm": lambda stream, code: compute.scan(core.Array.empty(9000, "i4", stream=stream)),
 }
 

@@ -1,5 +1,6 @@
 """Inline PTX and external functions; a kernel's own C++, PTX and registers; building ahead of time."""
 
+import hashlib
 import re
 
 import numpy as np
@@ -183,6 +184,14 @@ def test_a_saved_kernel_needs_no_compiler(tmp_path, monkeypatch):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(ValueError, match="is damaged"):
         later.load(path)
+
+
+def test_format_1_opens_and_code_that_does_not_fit_is_rebuilt(tmp_path):
+    body = b"0" * 64 + b"\x7fELF"
+    checksum = hashlib.sha256(len(body).to_bytes(8, "little") + body).hexdigest().encode()
+    (path := tmp_path / "earlier.keel").write_bytes(b"keel kernel 1\n" + checksum + body)
+    (later := kernel(saxpy)).load(path)
+    assert later.compile(*SAXPY, arch=90).cubin == kernel(saxpy).compile(*SAXPY, arch=90).cubin
 
 
 @pytest.mark.gpu
