@@ -1,12 +1,15 @@
 import ctypes
 import enum
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
 import pytest
+from keel_testing.core import ON_DOUBLE
 
 from cuda.core import Array, CUDAError, Kernel, LaunchConfig, launch
+from cuda.core._handle import current_context
 
 gpu = pytest.mark.gpu
 ONE = LaunchConfig(grid=1, block=1)
@@ -217,3 +220,21 @@ def test_kernel_handles_and_occupancy_through_the_bindings(stream, kernel, cubin
     clusters = LaunchConfig(grid=8, cluster=2, block=128)
     assert saxpy.occupancy.max_active_clusters(clusters, stream=stream) > 0
     assert saxpy.occupancy.max_potential_cluster_size(clusters, stream=stream) >= 8
+
+
+@gpu
+def test_a_thread_with_no_context_can_use_a_stream(stream, compile_kernels, ints):
+    values, code = ints(1), compile_kernels()
+
+    def on_new_thread():
+        assert code.get_kernel("saxpy").num_arguments == 4
+        launch(stream, LaunchConfig(grid=1, block=1), code.get_kernel("add"), values, 2)
+        if not ON_DOUBLE:
+            occupancy = code.get_kernel("saxpy").occupancy
+            assert occupancy.max_potential_block_size(0, 64).max_block_size == 64
+            assert occupancy.available_dynamic_shared_memory_per_block(1, 64) > 0
+        stream.sync()
+        assert current_context() is None
+        return values.item()
+
+    assert ThreadPoolExecutor(1).submit(on_new_thread).result() == 3

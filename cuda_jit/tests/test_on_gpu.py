@@ -2,6 +2,7 @@
 
 import gc
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from keel_testing.compute import get
 
 from cuda import core
 from cuda.core import Array
-from cuda.jit import Disjoint, kernel, thread
+from cuda.jit import Disjoint, kernel, thread, tile
 
 pytestmark = [pytest.mark.gpu, pytest.mark.hardware]
 
@@ -25,6 +26,22 @@ add_kernel = kernel(add)
 
 def ones(count, stream):
     return Array.from_numpy(np.ones(count, "f4"), stream=stream)
+
+
+def test_a_thread_with_no_context_compiles_and_launches(stream):
+    x, out = ones(64 * 64, stream), ones(64 * 64, stream)
+    halves = Array.from_numpy(np.ones((64, 64), "f2"), stream=stream)
+
+    @tile.kernel
+    def square(out, a):
+        out.store(tile.mma(a.load_like(out), a.load_like(out)))
+
+    def on_new_thread():
+        kernel(add)(x, x, out)
+        square(tile.partition(squared := Array.empty((64, 64), "f4", stream=stream), (64, 64)), halves)
+        return set(get(out)), set(get(squared).flat)
+
+    assert ThreadPoolExecutor(1).submit(on_new_thread).result() == ({2}, {64})
 
 
 def test_arrays_of_every_library(stream):

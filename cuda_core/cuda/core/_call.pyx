@@ -45,8 +45,8 @@ cdef class Entry:
         self.name, self.words, self.block = name, words, block
         self.shared_bytes, self.overlapped = shared_bytes, overlapped
 
-    def bind_kernel(self, Kernel kernel not None):
-        kernel.load_parameters()
+    def bind_kernel(self, Kernel kernel not None, int device_id):
+        kernel.load_parameters(device_id)
         if kernel.count != 1 or kernel.parameters[0].size != 8 * self.words:
             raise TypeError(f"{self.name} does not take one parameter of {self.words} words")
         self.kernel = kernel

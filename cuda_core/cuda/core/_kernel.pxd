@@ -15,4 +15,4 @@ cdef class Kernel:
     cdef size_t total_size
     cdef object __weakref__
 
-    cdef int load_parameters(self) except -1
+    cdef int load_parameters(self, int device_id) except -1

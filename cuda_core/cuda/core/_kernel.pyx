@@ -27,14 +27,18 @@ cdef class Kernel:
         load_driver()
         return wrap_kernel(<CUkernel><uintptr_t>handle, None if mod is None else mod._loaded())
 
-    cdef int load_parameters(self) except -1:
+    cdef int load_parameters(self, int device_id) except -1:
+        """The driver loads the kernel into a context to answer. A `device_id` of -1 stands for any device."""
+        cdef Handle context = context_on(device_id)
+        cdef Scope scope
         cdef Parameter found
         cdef CUresult status
         cdef size_t count = 0
         cdef list layout = []
         while True:
             with nogil:
-                status = cu.cuKernelGetParamInfo(self.raw, count, &found.offset, &found.size)
+                status = enter(&scope, context.raw)
+                status = leave(&scope, status or cu.cuKernelGetParamInfo(self.raw, count, &found.offset, &found.size))
             if status == CUDA_ERROR_INVALID_VALUE:  # one past the last
                 break
             check(status)
@@ -54,7 +58,7 @@ cdef class Kernel:
     @property
     def num_arguments(self):
         if self.count < 0:
-            self.load_parameters()
+            self.load_parameters(-1)
         return self.count
 
     @property
@@ -108,7 +112,7 @@ cdef class Kernel:
             check(cu.cuKernelSetAttribute(attribute, value, self.raw, device_id))
 
     def _active_blocks(self, int block_size, size_t shared_size):
-        cdef Handle context = current_context() or primary_context(0)
+        cdef Handle context = context_on(-1)
         cdef Scope scope
         cdef CUresult status
         cdef int blocks
@@ -126,6 +130,14 @@ cdef class Kernel:
 
     def __repr__(self):
         return f"<Kernel {self._name}>"
+
+
+cpdef Handle context_on(int device_id):
+    """This thread's context if it is on that device, and otherwise the device's primary one."""
+    cdef Handle current = current_context()
+    if current is not None and device_id in (-1, current.device_id):
+        return current
+    return primary_context(max(device_id, 0))
 
 
 cdef Kernel wrap_kernel(CUkernel raw, Handle library):

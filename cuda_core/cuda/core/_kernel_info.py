@@ -11,6 +11,7 @@ from cuda.core._device import Device
 from cuda.core._driver import error_for
 from cuda.core._errors import CUDAError
 from cuda.core._handle import within
+from cuda.core._kernel import context_on
 from cuda.core._stream import context_of, stream_handle
 
 if TYPE_CHECKING:
@@ -98,9 +99,9 @@ class KernelOccupancy:
         if not isinstance(needed, int | driver.CUoccupancyB2DSize):
             raise TypeError(f"Shared memory is an int or a CUoccupancyB2DSize, not {type(needed).__name__}")
         shared = (driver.CUoccupancyB2DSize(0), needed) if isinstance(needed, int) else (needed, 0)
-        found = call(
-            driver.cuOccupancyMaxPotentialBlockSize, self._kernel._address, *shared, block_size_limit
-        )
+        query = driver.cuOccupancyMaxPotentialBlockSize
+        with within(context_on(-1)):
+            found = call(query, self._kernel._address, *shared, block_size_limit)
         return MaxPotentialBlockSizeOccupancyResult(*found)
 
     def available_dynamic_shared_memory_per_block(
@@ -109,7 +110,8 @@ class KernelOccupancy:
         from cuda.core._bindings import call, driver
 
         query = driver.cuOccupancyAvailableDynamicSMemPerBlock
-        return call(query, self._kernel._address, num_blocks_per_multiprocessor, block_size)
+        with within(context_on(-1)):
+            return call(query, self._kernel._address, num_blocks_per_multiprocessor, block_size)
 
     def max_potential_cluster_size(self, config: LaunchConfig, *, stream: IsStreamType) -> int:
         """The most blocks that a cluster could have. The cluster in `config` is ignored."""

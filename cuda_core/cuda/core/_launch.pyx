@@ -8,7 +8,7 @@ from cuda.core._driver cimport CUlaunchAttribute, CUlaunchConfig, CUresult, CUst
 from cuda.core._faults cimport raise_on
 from cuda.core._handle cimport Handle, ensure_context, keep_in_capture
 from cuda.core._kernel cimport Kernel
-from cuda.core._stream cimport is_capturing, raw_stream
+from cuda.core._stream cimport context_of_raw, is_capturing, raw_stream
 
 from operator import index
 
@@ -180,7 +180,7 @@ def launch(stream, LaunchConfig config not None, Kernel kernel not None, *kernel
     cdef CUstream queue = raw_stream(stream)
     raise_on(queue)
     if kernel.count < 0:
-        kernel.load_parameters()
+        kernel.load_parameters(context_of_raw(queue).device_id)
 
     cdef void* stack[STACK_WORDS]
     cdef void** slots = stack

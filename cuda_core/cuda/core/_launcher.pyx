@@ -80,8 +80,8 @@ cdef class LaunchPlan:
                 self.maps[k].box[axis] = box[-1 - axis]
         self.check_overlap, self.number = check_overlap, add_source(explain)
 
-    def bind_kernel(self, Kernel kernel not None):
-        kernel.load_parameters()
+    def bind_kernel(self, Kernel kernel not None, int device_id):
+        kernel.load_parameters(device_id)
         sizes = [kernel.parameters[k].size for k in range(kernel.count)]
         if sizes != [8 * (self.words + 3), MAP_BYTES * self.map_count][: 1 + (self.map_count > 0)]:
             raise TypeError(f"{self.name} has parameters of {sizes} bytes, which its plan does not describe")

@@ -61,7 +61,7 @@ CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* nam
 CUresult cuKernelGetName(const char** name, CUkernel kernel) { CALL; LIVE(homes[kernel]); return *name = kernel->name.c_str(), OK; }
 
 CUresult cuKernelGetParamInfo(CUkernel kernel, size_t ordinal, size_t* offset, size_t* size) {
-    CALL; LIVE(homes[kernel]);
+    CALL; NEED_CONTEXT; LIVE(homes[kernel]);
     if (!kernel->parameters.count(ordinal)) return CUDA_ERROR_INVALID_VALUE;
     return std::tie(*offset, *size) = kernel->parameters[ordinal], OK;
 }

@@ -22,7 +22,7 @@ class Faulty(dispatch.Launcher):
             cooperative=False, exclusive=[0], tiled=[], check_overlap=None,
             explain=lambda *d: IndexError(d[0]),
         )  # fmt: skip
-        self.plan.bind_kernel(core.Program(SOURCE, "c++").compile("cubin").get_kernel("checked"))
+        self.plan.bind_kernel(core.Program(SOURCE, "c++").compile("cubin").get_kernel("checked"), 0)
 
     def _prepare(self, arguments, block, wide, stream):
         return dispatch.Packer(["x"], {core.Array: None})(*arguments), self.plan

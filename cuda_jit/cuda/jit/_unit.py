@@ -172,4 +172,4 @@ class Unit:
             kernel = code.get_kernel(entry.name)
             if entry.shared_bytes > _SHARED_WITHOUT_OPT_IN:
                 kernel.attributes[device_id].max_dynamic_shared_size_bytes = entry.shared_bytes
-            entry.bind_kernel(kernel)
+            entry.bind_kernel(kernel, device_id)

@@ -121,7 +121,7 @@ class CompiledKernel:
         if context.has_dynamic_shared or self.shared_bytes > _SHARED_WITHOUT_OPT_IN:
             attributes = kernel.attributes[device_id]
             attributes.max_dynamic_shared_size_bytes = room - attributes.shared_size_bytes
-        plan.bind_kernel(kernel)
+        plan.bind_kernel(kernel, device_id)
         return plan
 
     def __repr__(self) -> str:

@@ -163,7 +163,7 @@ class Kernel(Launcher):
         kernel = ObjectCode.from_cubin(cubin).get_kernel(compiled.form.symbol)
         if compiled.shared_bytes > _SHARED_WITHOUT_OPT_IN:
             kernel.attributes[device_id].max_dynamic_shared_size_bytes = compiled.shared_bytes
-        plan.bind_kernel(kernel)
+        plan.bind_kernel(kernel, device_id)
 
     def __repr__(self) -> str:
         return f"<Rust kernel {self._label}({', '.join(self.dtypes)})>"
