@@ -19,6 +19,7 @@ def main(put: Any) -> None:
     compute.map(x, abs), compute.sum(x), compute.argmax(x), compute.scan(x), compute.histogram(x, 99, 0, 1)
     compute.filter(x, lambda v: v < 0.5), compute.unique(x), compute.run_length_encode(y), compute.merge(y, y)
     compute.sort(x.view("u4")), compute.sort(x, y), compute.sort(x, less=OpKind.LESS)
+    compute.sort(put((floats < 0.9).astype("u4")))
     compute.top_k(x, 10), compute.top_k(x, 5000), compute.segmented_scan(x, offsets)
     compute.lower_bound(d_data=y, num_items=COUNT, d_values=x, num_values=COUNT, d_out=put(floats))
     compute.segmented_reduce(d_in=x, d_out=y, op=OpKind.PLUS, h_init=np.float32(0), **ends)

@@ -31,7 +31,7 @@ def runs(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("samples")
 
     def run(tool, program):
-        options = [f"--tool={tool}", "--error-exitcode=9", "--report-api-errors=no", "--print-limit=4"]
+        options = [f"--tool={tool}", "--error-exitcode=9", "--report-api-errors=no", "--print-limit=20"]
         command = [sanitizer, *options, sys.executable, *PROGRAMS[program]]
         return subprocess.run(command, cwd=folder, env=with_clients(), capture_output=True, text=True)
 

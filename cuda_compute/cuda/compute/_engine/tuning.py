@@ -55,7 +55,7 @@ SETTINGS = {
     "merge": Setting(256, 68, 8),
     "merge/16": Setting(256, 68, 4),
     "segmented_sort": Setting(256, 68, 4, grid=5, ahead=1024),
-    "top_k": Setting(256, 64, 4, grid=128, loads="streaming"),
+    "top_k": Setting(256, 32, 8, grid=128, loads="streaming"),
 }
 
 

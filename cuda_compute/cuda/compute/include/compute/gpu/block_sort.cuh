@@ -17,13 +17,13 @@ KEEL_INLINE void merge_own(T (&items)[ITEMS], const T* tile, int a, int b, int e
   int from_a = partition_point(greatest(taken - (end - b), 0), least(taken, b - a),
                                [&](int i) { return !less(tile[b + taken - 1 - i], tile[a + i]); });
   a += from_a, b += taken - from_a;
-  T next_a = tile[a], next_b = tile[b];
+  T next_a = tile[a], next_b = tile[least(b, end - 1)];  // Another warp may be writing from `end` on.
   KEEL_UNROLL
   for (int k = 0; k < ITEMS; k++) {
     bool take_b = b < end && (a >= a_end || less(next_b, next_a));
     items[k] = take_b ? next_b : next_a;
-    if (take_b) next_b = tile[++b];
-    else next_a = tile[++a];
+    if (!take_b) next_a = tile[++a];
+    if (take_b && ++b < end) next_b = tile[b];
   }
 }
 

@@ -102,6 +102,7 @@ template <class S, class Key, class Value, bool DIRECT> struct PassStorage {
 // The lanes whose digit equals this lane's.
 KEEL_INLINE u32 same_digit(u32 digit) {
   u32 peers = ~0u;
+  if (!ballot(digit != shuffle(digit, 0))) return peers;  // Earlier passes put a common key in runs.
   KEEL_UNROLL
   for (int bit = 0; bit < 8; bit++) {
     bool set = digit >> bit & 1;

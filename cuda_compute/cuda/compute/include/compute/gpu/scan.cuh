@@ -63,6 +63,7 @@ KEEL_INLINE void scan(In in, Out out, Op op, Init init, i64 n, u64* status) {
       if (block_index() == 0) prefix = init.load(0);
     }
     bool has_prefix = HAS_INIT || block_index() > 0;
+    sync_warp();
     if (lane < S::WARPS) of_warp[lane] = lane == 0 ? prefix : has_prefix ? op(prefix, earlier_warps) : earlier_warps;
   }
   sync_block();

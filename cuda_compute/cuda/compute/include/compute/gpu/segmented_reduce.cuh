@@ -93,6 +93,14 @@ template <class S, bool COMMUTES, class In, class Out, class Op, class Init, cla
     i64 first = i64(block_index()) * batch;
     int count = least<i64>(segments - first, batch);
     S::read_ahead(offsets, first, segments, batch);
+    if (batch == 1) {  // There is nothing to sort out, so the loads need not wait for a barrier.
+      Segment only = Segment::at(offsets, first, limit);
+      if (only.length > MEDIUM_SEGMENT && only.length <= PART_ITEMS) {
+        T total = reduce_by_block<S, COMMUTES>(in, op, only.begin, only.end());
+        if (thread == 0) store_total(out, first, init, op, total);
+        return;
+      }
+    }
     Segment own = thread < count ? Segment::at(offsets, first + thread, limit) : Segment{};
     bool is_short = own.length <= SHORT_SEGMENT, is_long = own.length > MEDIUM_SEGMENT;
 
