@@ -101,8 +101,8 @@ cdef class StreamOrderedResource(MemoryResource):
                 status = allocate_now(&address, size, pool, allocation.context)
             else:
                 status = cu.cuMemAllocFromPoolAsync(&address, size, pool, stream.raw)
-            if status == CUDA_ERROR_OUT_OF_MEMORY:  # The pool has grown in vain, perhaps over the whole device.
-                cu.cuMemPoolTrimTo(pool, 0)
+            if status == CUDA_ERROR_OUT_OF_MEMORY and not self.in_graphs:
+                cu.cuMemPoolTrimTo(pool, 0)  # It has grown in vain, perhaps over the whole device.
             status = leave(&scope, status)
         if status:
             raise allocation_error(status, size, self.place.device_id, allocation)

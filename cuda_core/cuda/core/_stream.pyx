@@ -87,15 +87,12 @@ cdef class Stream:
         """Blocks until the queued work is done, and raises any error that a checked kernel has found."""
         cdef Handle handle = usable(self)
         poll_stream(handle.raw)
-        self._wait()
+        finish(handle)
         raise_on(handle.raw)
 
     def _wait(self):
         """sync() for clean-up, which must neither be interrupted nor raise for the work that it waits for."""
-        cdef Handle handle = usable(self)
-        with nogil:
-            check(cu.cuStreamSynchronize(handle.raw))
-        collect()
+        finish(usable(self))
 
     def __await__(self):
         from cuda.core._awaiting import wait_for_stream
@@ -276,6 +273,12 @@ cdef class Event:
 
     def __repr__(self):
         return "<Event closed>" if self._handle is None else f"<Event handle={address(self._handle):#x}>"
+
+
+cdef int finish(Handle stream) except -1:
+    with nogil:
+        check(cu.cuStreamSynchronize(stream.raw))
+    return collect()
 
 
 cdef inline uintptr_t address(Handle handle) noexcept:

@@ -6,6 +6,7 @@ what crosses between the two is in C order.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import struct
@@ -16,6 +17,7 @@ import numpy
 
 from cuda.core import Buffer, Kernel, LaunchConfig, MemoryResource, Program, ProgramOptions, Stream, launch
 from cuda.core._buffer import note_owners
+from cuda.core._errors import CUDAError
 from cuda.core._host_call import keep_until_done
 from cuda.core._stream import as_stream
 from cuda.core._view import CUDA, StridedMemoryView
@@ -109,6 +111,15 @@ def _check(target: StridedMemoryView, source: StridedMemoryView) -> None:
         )
 
 
+def _finish(queue: Stream, used: tuple[object, ...]) -> None:
+    try:
+        queue.sync()
+    except BaseException:
+        with contextlib.suppress(CUDAError):  # After an error of the driver's, the copy will not run.
+            keep_until_done(queue, used)  # After Ctrl-C, it will.
+        raise
+
+
 def copy_view(
     target: StridedMemoryView,
     source: StridedMemoryView,
@@ -138,11 +149,11 @@ def copy_view(
             _rearrange(staged, source, queue)
         landed = numpy.empty_like(_on_host(target), order="C")
         _memcpy(StridedMemoryView.from_array_interface(landed), staged, queue)
-        queue.sync()
+        _finish(queue, (landed,))
         _on_host(target)[...] = landed
         return
 
     if not target._kind == source._kind == CUDA if blocking is None else blocking:
-        queue.sync()
+        _finish(queue, (target, source))
     elif not (target.is_device_accessible and source.is_device_accessible):
         keep_until_done(queue, (target, source))

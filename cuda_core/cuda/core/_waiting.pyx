@@ -19,6 +19,8 @@ from cuda.core._driver cimport (
 from cuda.core._faults cimport raise_in
 from cuda.core._handle cimport Handle, Scope, collect, enter, leave
 
+import os
+import threading
 from time import sleep
 
 ctypedef CUresult (*Query)(void*) noexcept nogil
@@ -28,7 +30,7 @@ cdef enum:
     CU_CTX_SCHED_BLOCKING_SYNC = 4
 
 cdef double PAUSE_SHARE = 0.005, SPIN_SECONDS = 0.02, LONGEST_PAUSE = 0.001
-cdef unsigned long main_thread = 0
+cdef unsigned long main_thread = threading.main_thread().ident
 
 
 cdef CUresult mark(CUevent* event, CUstream stream, CUcontext context) noexcept nogil:
@@ -42,13 +44,17 @@ cdef CUresult mark(CUevent* event, CUstream stream, CUcontext context) noexcept 
     return leave(&scope, status)
 
 
-cdef bint is_main_thread() except -1:
-    global main_thread
-    if not main_thread:
-        import threading
-
-        main_thread = threading.main_thread().ident
+cdef inline bint is_main_thread() noexcept:
     return <unsigned long>PyThread_get_thread_ident() == main_thread
+
+
+def _after_fork():
+    global main_thread
+    main_thread = PyThread_get_thread_ident()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 cdef CUresult spin(Query query, void* raw) noexcept nogil:

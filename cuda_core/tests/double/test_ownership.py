@@ -229,3 +229,13 @@ def test_restoring_onto_other_gpus(device):
     process.restore({first: second, second: first})
     process.unlock()
     assert process.state == "running"
+
+
+def test_a_pool_is_trimmed_when_it_runs_out(double, device, stream):
+    before, builder = double.calls("cuMemPoolTrimTo"), device.create_graph_builder().begin_building()
+    double.fail_next("cuMemAllocAsync", 2), double.fail_next("cuMemAllocFromPoolAsync", 2)
+    for resource, queue in ((core.GraphMemoryResource(0), builder), (device.memory_resource, stream)):
+        with pytest.raises(core.CUDAOutOfMemoryError):
+            resource.allocate(1024, stream=queue)
+    builder.end_building()
+    assert double.calls("cuMemPoolTrimTo") == before + 1
