@@ -33,7 +33,7 @@ class Setting(NamedTuple):
 SETTINGS = {
     "transform": Setting(256, 16, 8),
     "reduce": Setting(512, 128, 2, grid=264, loads="streaming"),
-    "segmented_reduce": Setting(256, 64, 6, grid=6, ahead=1024, window=16384),
+    "segmented_reduce": Setting(128, 64, 12, grid=12, ahead=2048, window=16384),
     "segmented_reduce/8": Setting(256, 128, 4, grid=4, ahead=1024, window=16384),
     "scan": Setting(512, 128, 2, ahead=64),
     "scan/1": Setting(512, 64, 2, ahead=128),
@@ -55,7 +55,7 @@ SETTINGS = {
     "merge": Setting(256, 68, 8),
     "merge/16": Setting(256, 68, 4),
     "segmented_sort": Setting(256, 68, 4, grid=5, ahead=1024),
-    "top_k": Setting(256, 32, 8, grid=128, loads="streaming"),
+    "top_k": Setting(256, 64, 4, grid=128, loads="streaming"),
 }
 
 

@@ -11,7 +11,7 @@ from cuda.compute._engine.items import UNBOUNDED, Items, zipped
 from cuda.core.dispatch import Call, Entry
 
 # As in segmented_reduce.cuh.
-_SHORT_SEGMENT, _PART_ITEMS, _BLOCK_BUDGET = 64, 32768, 65536
+_SHORT_SEGMENT, _MEDIUM_SEGMENT, _PART_ITEMS, _BLOCK_BUDGET = 64, 1024, 32768, 65536
 _LIST_HEADER_BYTES, _SLOT_BYTES = 32, 16
 _LIST_BYTES = 512 * 1024
 
@@ -83,7 +83,9 @@ class _SegmentedReduce(Algorithm):
             size = source.capacity(call)
             mean = size // segments if size < UNBOUNDED else hint or _SHORT_SEGMENT + 1
             batch = shape.threads
-            if mean > _SHORT_SEGMENT:
+            if mean > _MEDIUM_SEGMENT:
+                batch = 1
+            elif mean > _SHORT_SEGMENT:
                 batch = max(min(batch, setting.window // mean, segments // resident), 1)
             words = (segments, size, call.scratch, GATE_KEY)
             may_post = size > _BLOCK_BUDGET and (not hint or hint * batch > _BLOCK_BUDGET)

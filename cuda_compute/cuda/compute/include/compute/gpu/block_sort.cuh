@@ -7,7 +7,7 @@
 namespace keel::gpu {
 
 // A merge may read a little past the tile. It never compares what it finds there.
-template <class S, class T> using SortTile = T[S::TILE + S::ROWS + 1];
+template <class S, class T> using SortTile = T[S::TILE + S::ROWS + S::WARPS];
 
 // Items `taken` to `taken + ITEMS` of the merge of tile[a, b) and tile[b, end).
 template <int ITEMS, class T, class Less>
@@ -17,13 +17,13 @@ KEEL_INLINE void merge_own(T (&items)[ITEMS], const T* tile, int a, int b, int e
   int from_a = partition_point(greatest(taken - (end - b), 0), least(taken, b - a),
                                [&](int i) { return !less(tile[b + taken - 1 - i], tile[a + i]); });
   a += from_a, b += taken - from_a;
-  T next_a = tile[a], next_b = tile[least(b, end - 1)];  // Another warp may be writing from `end` on.
+  T next_a = tile[a], next_b = tile[b];
   KEEL_UNROLL
   for (int k = 0; k < ITEMS; k++) {
     bool take_b = b < end && (a >= a_end || less(next_b, next_a));
     items[k] = take_b ? next_b : next_a;
-    if (!take_b) next_a = tile[++a];
-    if (take_b && ++b < end) next_b = tile[b];
+    if (take_b) next_b = tile[++b];
+    else next_a = tile[++a];
   }
 }
 
@@ -85,17 +85,21 @@ template <class S, class T, class Less> KEEL_INLINE void sort_in_teams(T* tile, 
   T items[ITEMS];
   KEEL_UNROLL
   for (int k = 0; k < ITEMS; k++) items[k] = tile[own + k];
+  if (team > 1) sync_block();
   if (own < end) sort_own(items, end - own, less);
+  int in_warp = least(team, 32);
   KEEL_NO_UNROLL
   for (int width = 1;; width *= 2) {  // Runs of `width` threads are sorted.
+    // While warps merge at their own pace, a gap keeps each from reading the first item of the next.
+    T* runs = tile + (width < in_warp ? warp_index() : 0);
     KEEL_UNROLL
-    for (int k = 0; k < ITEMS; k++) tile[own + k] = items[k];
+    for (int k = 0; k < ITEMS; k++) runs[own + k] = items[k];
     if (width == team) break;
     width < 32 ? sync_warp() : sync_block();
     int first = (thread & -(2 * width)) * ITEMS;
     if (own < end)
-      merge_own(items, tile, first, least(first + width * ITEMS, end), least(first + 2 * width * ITEMS, end), own - first, less);
-    width < 32 ? sync_warp() : sync_block();
+      merge_own(items, runs, first, least(first + width * ITEMS, end), least(first + 2 * width * ITEMS, end), own - first, less);
+    2 * width < in_warp ? sync_warp() : sync_block();
   }
   sync_block();
 }
