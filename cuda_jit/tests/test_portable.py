@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from cuda import jit
+from cuda.jit import tile
 from cuda.jit._registry import Intrinsic
 
 SENDER = """
@@ -32,8 +33,21 @@ SENDER = """
 """
 
 
-def sent(tmp_path, amount):
-    (script := tmp_path / "script.py").write_text(textwrap.dedent(SENDER.format(amount=amount)))
+TILE_SENDER = """
+    import pickle, sys
+    from cuda.jit import tile
+    from cuda.jit.tile import full
+
+    @tile.kernel(warps=2)
+    def shift(out, x):
+        out.store(x.load_like(out) + full(out.shape, {amount}) + tile.zeros(out.shape))
+
+    sys.stdout.buffer.write(pickle.dumps(shift))
+"""
+
+
+def sent(tmp_path, amount, sender=SENDER):
+    (script := tmp_path / "script.py").write_text(textwrap.dedent(sender.format(amount=amount)))
     return subprocess.run([sys.executable, script], stdout=subprocess.PIPE, check=True).stdout
 
 
@@ -48,13 +62,20 @@ def test_two_versions_of_one_script_keep_their_own_source(tmp_path):
         apply(times, np.arange(1), out)
 
 
+def test_a_scripts_tile_kernel(tmp_path):
+    pickled = sent(tmp_path, 5, TILE_SENDER)
+    (tmp_path / "script.py").unlink()
+    pickle.loads(pickled)(tile.partition(out := np.zeros(3, "f4"), 64), np.arange(3, dtype="f4"))
+    assert out.tolist() == [5, 6, 7]
+
+
 def test_each_arrival_of_a_function_is_the_same_code(tmp_path):
     pickled = sent(tmp_path, 1)
     assert pickle.loads(pickled)[0].__wrapped__.__code__ is pickle.loads(pickled)[0].__wrapped__.__code__
 
 
 @pytest.mark.parametrize(
-    "module", ["atomic", "block", "cluster", "copy", "grid", "local", "shared", "thread", "warp"]
+    "module", ["atomic", "block", "cluster", "copy", "grid", "local", "shared", "thread", "tile", "warp"]
 )
 def test_intrinsics_go_by_name(module):
     found = [

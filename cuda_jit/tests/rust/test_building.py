@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import pickle
 import re
 import runpy
 import subprocess
@@ -125,6 +126,8 @@ def test_a_saved_file(toolchain, tmp_path, monkeypatch):
         module.save(path, 90)
     kernel = module.kernel("fill")
     module.save(path, ["sm_80", 90])
+    with pytest.raises(TypeError, match=r"cannot be pickled: use Module\.save"):
+        pickle.dumps(module.kernel("fill"))
     monkeypatch.setenv("RUSTC", "absent")
     loaded = rust.load(path)
     assert [loaded.kernel("fill").cubin(arch) for arch in (80, 90)] == [kernel.cubin(80), kernel.cubin(90)]

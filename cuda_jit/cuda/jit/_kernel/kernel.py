@@ -128,23 +128,27 @@ class Kernel(Launcher):
             return call, CompiledKernel(generated, self._preloaded)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """By name if another process can import it. A script's kernel goes by value if it can."""
-        from importlib.util import find_spec
-
-        from cuda.jit._portable import portable
-
-        name, module = self._function.__qualname__, self._function.__module__
-        has_name = getattr(sys.modules.get(module), name, None) is self
-        if has_name and not (module == "__main__" and find_spec("cloudpickle")):
-            return name
-        return _rebuild, (portable(self._function), self._options)
+        return reduction_of(self, self._function, self._options)
 
     def __repr__(self) -> str:
         return f"<kernel {self.__name__}>"
 
 
-def _rebuild(sent: Any, options: Options) -> Kernel:
-    return Kernel(sent._function, options)
+def reduction_of(kernel: object, function: Callable[..., Any], options: object) -> str | tuple[Any, ...]:
+    """A kernel pickles by name if another process can import it. A script's goes by value if it can."""
+    from importlib.util import find_spec
+
+    from cuda.jit._portable import portable
+
+    name, module = function.__qualname__, function.__module__
+    has_name = getattr(sys.modules.get(module), name, None) is kernel
+    if has_name and not (module == "__main__" and find_spec("cloudpickle")):
+        return name
+    return _rebuild, (type(kernel), portable(function), options)
+
+
+def _rebuild(kind: type, sent: Any, options: object) -> object:
+    return kind(sent._function, options)
 
 
 @overload

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -68,6 +68,9 @@ class Kernel(Launcher):
     def cubin(self, arch: str | int | None = None) -> bytes:
         """The PTX, assembled and linked."""
         return self._compiled.build(Target.named(arch).capability, True)[1]
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"{self._label} is in Rust, so it cannot be pickled: use Module.save and rust.load")
 
     def _bind(self, args: Arguments, keywords: dict[str, Any]) -> Arguments:
         names = [parameter.name for parameter in self._passed]

@@ -12,7 +12,7 @@ from cuda.core.dispatch import ArrayArgument, Call, Launcher, LaunchPlan, Packer
 from cuda.jit._captures import EXPANDERS
 from cuda.jit._errors import Respecialise
 from cuda.jit._kernel.compiled import CompiledKernel
-from cuda.jit._kernel.kernel import Arguments, bind, signature_of
+from cuda.jit._kernel.kernel import Arguments, bind, reduction_of, signature_of
 from cuda.jit._target import Target
 from cuda.jit.tile._generate import Arrays, TileCode, TileOptions, arrays_of, generate
 from cuda.jit.tile._planning import ALIGNED, ANYWHERE, START_ALIGNED
@@ -141,8 +141,8 @@ class TileKernel:
             )
         _LAUNCHER[blocks, variant.code.generated.context.block, stream](call, variant.plan)
 
-    def __reduce__(self) -> str:
-        return self._function.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return reduction_of(self, self._function, self._options)
 
     def __repr__(self) -> str:
         return f"<tile kernel {self.__name__}>"

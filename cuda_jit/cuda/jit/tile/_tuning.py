@@ -1,4 +1,4 @@
-"""Every number that changes a tile kernel's speed and not its result. None has been tuned on a GPU yet."""
+"""Every number that changes a tile kernel's speed and not its result."""
 
 # Without products, a block has as many threads as give each this many items of the largest tile,
 ITEMS_PER_THREAD = 16
