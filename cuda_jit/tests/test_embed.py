@@ -73,6 +73,9 @@ def test_keys_hold_types_and_code_but_not_values():
 
 
 def test_what_needs_a_launch_is_refused_in_an_operator():
-    for f in (lambda v: thread.x, lambda v: print(v)):
+    def checked(v):
+        assert v > 0
+
+    for f in (lambda v: thread.x, lambda v: print(v), checked):
         with pytest.raises(CompileError, match="only be used inside a kernel"):
             generate(f, np.zeros(1), embed.Target())

@@ -417,3 +417,21 @@ def test_debug_mode_finds_races_on_shared_memory():
         ) as raised:
             share[1, 64](mistake, out)
         assert text in str(raised.value) and str(raised.value).count("File ") == 2
+
+
+def test_an_integer_must_fit_its_declared_type(place):
+    @kernel
+    def keep(small: np.int8, natural: np.uint64, out: Mutable):
+        out[0], out[1] = small, natural
+
+    out = place.put(np.zeros(2, np.int64))
+    for small in (-128, 127, np.int16(-128), np.uint8(127), np.uint64(5), True):
+        keep[1, 1](small, 7, out)
+        assert get(out).tolist() == [small, 7]
+    for small in (-129, 128, 2**32 + 5, 2**64 - 1, np.int16(-129), np.uint8(128)):
+        with pytest.raises(OverflowError, match="small is declared int8, so it must be from -128 to 127"):
+            keep[1, 1](small, 7, out)
+    with pytest.raises(OverflowError, match="natural is declared uint64"):
+        keep[1, 1](0, -1, out)
+    with pytest.raises(TypeError, match="small of keep is declared int8, but is float64"):
+        keep[1, 1](2.5, 7, out)

@@ -21,10 +21,12 @@ from cuda.core._stream cimport (
 )
 from cuda.core._waiting cimport poll_stream
 
+import sys
 from operator import index
 
 import numpy
 
+LOST_MASK = "A masked array would lose its mask: pass its filled() or compressed()"
 cdef object dtype_type = numpy.dtype
 
 
@@ -66,6 +68,8 @@ cdef class Array:
     @staticmethod
     def from_numpy(a, *, stream=None):
         """A copy of a host array, in C order. The copy is complete when this returns."""
+        if isinstance(a, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+            raise TypeError(LOST_MASK)
         a = numpy.asarray(a, order="C")
         cdef Array self = Array.empty(a.shape, a.dtype, stream=stream)
         if self.size:

@@ -17,6 +17,8 @@ from cuda.core._stream cimport is_capturing
 
 from operator import index
 
+from numpy import iinfo
+
 ctypedef const char* (*HostKernel)(const uint64_t* words, const unsigned* grid) noexcept nogil
 
 cdef enum:
@@ -35,6 +37,26 @@ cdef struct Tiled:
 
 
 @cython.final
+cdef class Range:
+    """The values that one packed integer may have."""
+
+    cdef int word
+    cdef uint64_t mask, low, span
+    cdef str refusal
+
+    def __init__(self, int word, dtype, allowed, name):
+        given, wanted = iinfo(dtype), iinfo(allowed)
+        low, mask = max(given.min, wanted.min), given.max - given.min
+        self.word, self.mask, self.low, self.span = word, mask, low & mask, min(given.max, wanted.max) - low
+        self.refusal = f"{name} is declared {allowed}, so it must be from {wanted.min} to {wanted.max}"
+
+    cdef int check(self, Call call) except -1:
+        if (call.words[self.word] - self.low) & self.mask > self.span:
+            raise OverflowError(self.refusal)
+        return 0
+
+
+@cython.final
 cdef class LaunchPlan:
     """A kernel that was compiled for one key, one block and one cluster, and what its launches must obey.
 
@@ -47,6 +69,7 @@ cdef class LaunchPlan:
 
     `exclusive` numbers the arrays that may share no memory with any, themselves included. If a quick test
     cannot show that, `check_overlap(call)` decides. With no grid given, threads cover their first `rank` axes.
+    `integers` holds (word, dtype, allowed dtype, name) for the integers whose values must fit a narrower type.
     `tiled` holds (array, name, box, swizzle) for the tensor maps that make up a second parameter.
     """
 
@@ -58,13 +81,13 @@ cdef class LaunchPlan:
     cdef uint64_t number
     cdef int[MAX_ARRAYS] exclusive
     cdef Tiled[MAX_MAPS] maps
-    cdef list map_names
+    cdef list map_names, ranges
     cdef object check_overlap, library
     cdef Kernel kernel
     cdef HostKernel function
 
     def __init__(self, str name not None, int words, *, block, cluster, int rank, unsigned shared_bytes,
-                 unsigned dynamic_limit, bint cooperative, exclusive, tiled, check_overlap, explain):
+                 unsigned dynamic_limit, bint cooperative, exclusive, tiled, check_overlap, explain, integers=()):
         cdef int k, axis
         if len(exclusive) > MAX_ARRAYS or len(tiled) > MAX_MAPS or not 0 <= rank <= 3:
             raise ValueError(f"A plan has at most {MAX_ARRAYS} arrays, {MAX_MAPS} tensor maps and 3 axes")
@@ -78,6 +101,7 @@ cdef class LaunchPlan:
             self.map_names.append(label)
             for axis in range(min(len(box), 5)):
                 self.maps[k].box[axis] = box[-1 - axis]
+        self.ranges = [Range(*each) for each in integers]
         self.check_overlap, self.number = check_overlap, add_source(explain)
 
     def bind_kernel(self, Kernel kernel not None, int device_id):
@@ -100,6 +124,8 @@ cdef class LaunchPlan:
             raise ValueError(
                 f"{self.name} can have {self.dynamic_limit} bytes of dynamic shared memory, not {given.shared_bytes}"
             )
+        for each in self.ranges:
+            (<Range>each).check(call)
         for k in range(self.exclusive_count):
             if may_overlap(call, self.exclusive[k]):
                 self.check_overlap(call)

@@ -104,6 +104,8 @@ def _print(builder: Builder, *values: ir.Expr, sep: ir.Expr = _SPACE, end: ir.Ex
 
 
 def lower_assert(builder: Builder, node: ast.Assert) -> None:
+    if builder.program.kernel is None:
+        raise Rejected("assert can only be used inside a kernel, since an operator cannot report a fault")
     if not builder.kernel.options.checked:
         return
     test = lower_test(builder, node.test)

@@ -110,6 +110,7 @@ class CompiledKernel:
             ],
             check_overlap=functools.partial(overlap.check, generated.arrays),
             explain=context.sites.explain,
+            integers=generated.integers,
         )
         if context.target.runs_on_host:
             library = _toolchains.load_on_host(self._binary)

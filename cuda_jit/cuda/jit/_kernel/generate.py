@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
-from cuda.core.dispatch import Argument, ArrayArgument, Call, Sequence, describe
+import numpy as np
+
+from cuda.core.dispatch import Argument, ArrayArgument, Call, ScalarArgument, Sequence, describe
 from cuda.jit import _includes, _intrinsics  # noqa: F401 - every kernel needs it, so no call waits for it
 from cuda.jit import _ir as ir
 from cuda.jit import _types as types
@@ -16,7 +18,7 @@ from cuda.jit._arguments import unpack
 from cuda.jit._errors import CompileError, Rejected
 from cuda.jit._frontend import statements, views  # noqa: F401 - likewise
 from cuda.jit._frontend.builder import Builder, identifier, usable
-from cuda.jit._frontend.calls import Program, annotation_class, parameter_names
+from cuda.jit._frontend.calls import Program, annotation, annotation_class, parameter_names
 from cuda.jit._kernel import groups
 from cuda.jit._kernel.context import Context, Options
 from cuda.jit._kernel.extents import Extents
@@ -40,12 +42,22 @@ class Passed(NamedTuple):
     is_partitioned: bool = False
 
 
+class Narrowed(NamedTuple):
+    """An integer argument whose parameter is declared with a type that cannot hold all its values."""
+
+    word: int
+    given: np.dtype[Any]
+    declared: np.dtype[Any]
+    name: str
+
+
 class Generated(NamedTuple):
     name: str
     text: str
     words: int
     context: Context
     arrays: list[Passed]
+    integers: list[Narrowed]
 
     @property
     def symbol(self) -> str:
@@ -72,7 +84,7 @@ def generate(call: Call, target: Target, options: Options, block: Extents | None
     if block is None and not ranks:
         raise TypeError(
             f"{source.name} has no Disjoint array for its grid to follow from; "
-            f"call {source.name}[grid, block](...)"
+            f"call {source.name}[grid, block](...), or give compile() a block="
         )
     context = Context(source.name, target, options, block, ranks)
     has_writers = any(passed.access == "write" for passed in arrays)
@@ -89,8 +101,24 @@ def generate(call: Call, target: Target, options: Options, block: Extents | None
     with at_definition(source):
         builder = lower_entry(Program(context), unpack(function, view_of), values)
         _check_rank(source.name, context)
-        generated = Generated(source.name, "", call.word_count, context, arrays)
+        generated = Generated(source.name, "", call.word_count, context, arrays, narrowed(closure, arguments))
         return generated._replace(text=print_kernel(generated, builder, wide))
+
+
+def narrowed(closure: Closure, arguments: Iterable[Argument]) -> list[Narrowed]:
+    source, found = closure.recipe.source, []
+    for name, argument in zip(parameter_names(source.node.args), arguments, strict=True):
+        declared = annotation(closure, name)
+        if (
+            isinstance(argument, ScalarArgument)
+            and isinstance(declared, types.Scalar)
+            and declared.kind in "iu"
+        ):
+            if argument.dtype.kind not in "biu":
+                raise TypeError(f"{name} of {source.name} is declared {declared!r}, but is {argument.dtype}")
+            if not np.can_cast(argument.dtype, declared.dtype):
+                found.append(Narrowed(argument.word, argument.dtype, declared.dtype, name))
+    return found
 
 
 @contextlib.contextmanager

@@ -20,6 +20,7 @@ from cuda.jit._kernel.generate import (
     arrays_in,
     at_definition,
     lower_entry,
+    narrowed,
     print_kernel,
     view_type,
 )
@@ -132,7 +133,8 @@ def generate(
         flat = flatten(entry)
         plan = Plan(flat.block, target, rows, options.warps)
         _configure(context, plan)
-        generated = Generated(source.name, "", call.word_count, context, arrays.passed)
+        integers = narrowed(callee.type, arguments)
+        generated = Generated(source.name, "", call.word_count, context, arrays.passed, integers)
         text = print_kernel(generated, _emit_what_fits(flat, plan, options.stages), call.is_wide)
     read = {load.template[0] for load in plan.all(tiles.LOAD)}
     updates = [arrays.passed[number].name for number in arrays.outputs if number in read]
