@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from keel_testing.compute import get
 
-from cuda import compute
+from cuda import compute, core
 from cuda.compute import OpKind, SortOrder
 
 N = 20_000
@@ -117,3 +117,23 @@ def test_an_operator_that_cannot_be_compiled_shows_its_line():
 
     with pytest.raises(CompileError, match=r"test_bad_input.py.*\n.*\{v: 1\}"):
         compute.map(np.zeros(3), lambda v: {v: 1})
+
+
+def test_positions_must_fit_their_output(place):
+    x, narrow = place.put(np.arange(200)), place.put(np.zeros(1, "i1"))
+    top = {"d_in": x, "d_out": None, "d_out_indices": narrow, "k": 1}
+    search = {"d_data": x, "d_values": x[199:], "num_values": 1, "d_out": narrow}
+    for call, given, most in ((compute.top_k_into, top, 128), (compute.lower_bound, search, 127)):
+        call(num_items=most, **given)
+        with pytest.raises(TypeError, match="holds int8, which is too narrow for positions up to 128"):
+            call(num_items=most + 1, **given)
+        assert get(narrow) == 127
+
+
+def test_masks_and_complex_extremes_are_refused():
+    for call in (compute.sum, core.Array.from_numpy):
+        with pytest.raises(TypeError, match="would lose its mask"):
+            call(np.ma.array([1, 2], mask=[0, 1]))
+    for call in (compute.min, compute.max, compute.argmin, compute.argmax):
+        with pytest.raises(TypeError, match="complex128, which has no extremes"):
+            call(np.array([1j]))

@@ -171,3 +171,17 @@ def test_nothing_runs_until_asked_and_captures_are_read_at_the_call():
 def test_bad_calls_raise_before_anything_is_computed(call, error, message):
     with pytest.raises(error, match=message):
         call(da.ones(6, dtype="f4", chunks=3))
+
+
+def test_rows_in_chunks_that_are_empty_or_of_unknown_length():
+    x = np.arange(16).reshape(4, 4)
+    rows = da.from_array(x, chunks=((0, 3, 0, 1), (2, 2)))
+    assert compute.scan(rows).compute().tolist() == x.cumsum().tolist()
+    assert compute.scan(rows[rows[:, 0] > 0]).compute().tolist() == x[1:].cumsum().tolist()
+
+
+def test_chunks_that_turn_out_not_to_line_up():
+    x = da.arange(8, chunks=4)
+    pairs = compute.lazy(compute.filter(x, lambda v: v < 4)).zip(compute.filter(x, lambda v: v % 2 == 0))
+    with pytest.raises(ValueError, match="cannot line up chunks"):
+        pairs.count().compute()

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from keel_testing.compute import NUMBERS, across, assert_same, compose, composed, drawn, functions, get
 
 from cuda import compute
@@ -99,3 +100,18 @@ def test_reduce_by_key_keeps_the_order_and_stays_within_its_outputs(place):
     )
     assert (get(keys).tolist(), get(count)) == ([10, 25, 9], 3)
     assert get(totals).tolist() == [composed(x[:3])[-1], composed(x[3:5])[-1], 9]
+
+
+def test_every_running_sum_of_halves_is_taken_in_32_bits(place):
+    ones = place.put(np.ones(4000, np.float16))
+    assert get(compute.lazy(ones).filter(lambda v: v > 0).scan())[-1] == 4000
+    assert_same(compute.reduce_by_key(ones, ones)[1], np.float16([4000]))
+
+
+def test_offsets_that_do_not_cover_the_items(place):
+    x, offsets = place.put(np.ones(6, "i4")), place.put([1, 4, 2])
+    if place.name == "gpu":
+        assert get(compute.segmented_scan(x, offsets)).tolist() == [1, 2, 1, 2, 1, 2]
+    else:
+        with pytest.raises(ValueError, match="offsets must rise from 0 to the number of items, 6"):
+            compute.segmented_scan(x, offsets)

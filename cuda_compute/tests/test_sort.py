@@ -175,3 +175,28 @@ def test_top_k_does_not_depend_on_its_sample(place, monkeypatch, k):
     monkeypatch.setattr("cuda.compute.algorithms._top_k._capacity", lambda n, k, tile: k)
     x = np.random.default_rng(0).integers(0, 500, 30_000).astype(np.float32)
     assert_same(compute.top_k(place.put(x), k)[1], stable_order(x, descending=True)[:k])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_comparisons_that_are_built_in_put_nan_on_top(place, dtype):
+    x = np.random.default_rng(0).integers(-50, 50, 20_000).astype(dtype)
+    x[::3] = np.nan
+    ordered, halves = np.sort(x), [place.put(np.sort(half)) for half in np.split(x, 2)]
+    assert_same(compute.sort(place.put(x), less=OpKind.LESS), ordered)
+    assert_same(compute.sort(place.put(x), less=OpKind.GREATER), ordered[::-1])
+    assert_same(compute.merge(*halves), ordered)
+    found = place.garbage(99, "int32")
+    given = {"d_data": place.put(ordered), "num_items": len(x), "d_values": place.put(x), "num_values": 99}
+    for side, bound in (("left", compute.lower_bound), ("right", compute.upper_bound)):
+        bound(d_out=found, **given)
+        assert_same(found, np.searchsorted(ordered, x[:99], side).astype("int32"))
+
+
+def test_records_and_complex_numbers_sort_part_by_part(place):
+    random = np.random.default_rng(0)
+    records = np.zeros(20_000, [("tag", "u1"), ("inner", [("size", "f4")]), ("z", "c8")])
+    parts = random.integers(0, 5, (4, len(records))).astype("f4")
+    parts[1, ::3] = np.nan
+    records["tag"], records["inner"]["size"], records["z"] = parts[0], parts[1], parts[2] + 1j * parts[3]
+    assert_same(compute.argsort(place.put(records)), np.lexsort(parts[::-1]))
+    assert_same(compute.unique(place.put(records["z"])), np.unique(records["z"]))

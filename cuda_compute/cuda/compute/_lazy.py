@@ -131,11 +131,11 @@ class Lazy:
 
     def min(self) -> Any:
         """NaN if any item is, as in NumPy."""
-        return self.reduce(np.minimum if isinstance(self._survey().type, Scalar) else min)
+        return self.reduce(np.minimum if isinstance(self._ordered_type(), Scalar) else min)
 
     def max(self) -> Any:
         """NaN if any item is, as in NumPy."""
-        return self.reduce(np.maximum if isinstance(self._survey().type, Scalar) else max)
+        return self.reduce(np.maximum if isinstance(self._ordered_type(), Scalar) else max)
 
     def argmin(self) -> Any:
         """The index of the first smallest item, or of the first NaN."""
@@ -239,6 +239,14 @@ class Lazy:
     def _survey(self) -> Survey:
         return survey(self._items, "the input")
 
+    def _ordered_type(self) -> Type:
+        type_ = self._survey().type
+        if isinstance(type_, Scalar) and type_.kind == "c":
+            raise TypeError(
+                f"The input holds {type_!r}, which has no extremes: map it to real numbers, as with abs"
+            )
+        return type_
+
     def _empty(self, type_: Type, shape: int | tuple[int, ...]) -> Any:
         return Results(self._items, self._stream).empty(type_, shape)
 
@@ -292,6 +300,7 @@ class Lazy:
         return result, bool(flag)
 
     def _position(self, op: Any) -> Any:
+        self._ordered_type()
         pairs = self.zip(CountingIterator(0))
         self._require_items(pairs._count)
         result = pairs._empty(INT64, ())

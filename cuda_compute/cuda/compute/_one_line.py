@@ -11,13 +11,15 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from cuda.compute import algorithms
 from cuda.compute._engine.algorithm import OWN_STORAGE
 from cuda.compute._engine.items import INT64, UNBOUNDED
 from cuda.compute._engine.survey import survey
 from cuda.compute._lazy import Lazy, is_dask, lazy
 from cuda.compute._results import as_output, first
-from cuda.compute.iterators import ConstantIterator, CountingIterator, _moved
+from cuda.compute.iterators import ConstantIterator, CountingIterator, TransformIterator, ZipIterator
 from cuda.compute.op import OpKind
 from cuda.jit.embed import Scalar
 
@@ -108,7 +110,8 @@ def sort(
 ) -> Any:
     """The items in order, stably, with NaN as the largest. With `values`, a pair of those and their values.
 
-    `less(a, b)` says that a goes before b. Without it, tuples and records compare field by field.
+    `less(a, b)` says that a goes before b. Without it, tuples, records and complex numbers compare
+    part by part.
     """
     keys = _line(x, stream)._without_holes()
     carried = None if values is None else _beside(keys, values, "values")
@@ -203,25 +206,36 @@ def segmented_scan(
     exclusive: bool = False,
     stream: Any = None,
 ) -> Any:
-    """`scan` each x[offsets[s]:offsets[s + 1]] by itself. The offsets rise from 0 to the number of items."""
+    """`scan` each x[offsets[s]:offsets[s + 1]] by itself. The offsets rise from 0 to the number of items.
+
+    On a GPU that is not checked: the items are cut at each offset but the first, so every one is scanned.
+    """
     whole, bounds = lazy(x, stream=stream)._without_holes(), survey(offsets, "offsets").size
     if not 1 <= bounds < UNBOUNDED:
         raise ValueError("offsets must be an array that has one more item than there are segments")
+    if isinstance(offsets, np.ndarray):
+        cuts = offsets.ravel()
+        if cuts[0] != 0 or cuts[-1] != whole._count or (cuts[1:] < cuts[:-1]).any():
+            raise ValueError(f"offsets must rise from 0 to the number of items, {whole._count}")
     items, init, type_ = whole._scan_types(op, init, exclusive, whole._survey().type)
     result = whole._empty(type_, whole._count)
     algorithms.segmented_scan_into(
         d_in=items,
         d_out=as_output(result),
         num_items=whole._count,
-        num_segments=bounds - 1,
-        start_offsets_in=offsets,
-        end_offsets_in=_moved(offsets, 1, 1),
+        num_segments=bounds,
+        start_offsets_in=TransformIterator(ZipIterator(CountingIterator(0), offsets), _start),
+        end_offsets_in=ConstantIterator(whole._count),  # Each start ends the segment before it.
         op=op,
         init_value=init,
         inclusive=not exclusive,
         stream=whole._stream,
     )
     return result
+
+
+def _start(pair: Any) -> Any:
+    return pair[1] if pair[0] else 0
 
 
 def _same_number(a: Any, b: Any) -> bool:

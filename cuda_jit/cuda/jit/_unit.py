@@ -60,6 +60,23 @@ class Unit:
     def type_name(self, type_: Type) -> str:
         return self._printer.type(type_)
 
+    def real_parts(self, value: Code) -> list[Code]:
+        """The real numbers that make up a number, a tuple or a record, in order."""
+        text, type_ = value
+        if isinstance(type_, types.Tuple):
+            parts = [Code(f"keel::get<{k}>({text})", item) for k, item in enumerate(type_.items)]
+        elif isinstance(type_, types.Record):  # Copies, since a packed field has no reference.
+            parts = [
+                Code(f"{self.type_name(item)}({text}.field{k})", item) for k, item in enumerate(type_.items)
+            ]
+        elif isinstance(type_, types.Scalar) and type_.kind == "c":
+            parts = [
+                Code(f"{text}.{part}", types.SCALARS[f"float{4 * type_.size}"]) for part in ("real", "imag")
+            ]
+        else:
+            return [value]
+        return [real for part in parts for real in self.real_parts(part)]
+
     def value(self, argument: Argument, type_: Type | None = None) -> Code:
         """An array, or a number, record or tuple of them converted to `type_`."""
         try:

@@ -21,6 +21,7 @@ from cuda.jit.embed import Type
 
 # Takes the index of a chunk's first item, and that chunk of each source.
 Recipe = Callable[..., Lazy]
+_NOT_LINED_UP = "zip() cannot line up chunks of unknown lengths: call compute_chunk_sizes() first"
 
 
 def _source(offset: int, chunk: Any) -> Lazy:
@@ -36,6 +37,8 @@ def _enumerated(recipe: Recipe, start: int, offset: int, *chunks: Any) -> Lazy:
 
 
 def _zipped(recipes: Sequence[tuple[Recipe, int]], offset: int, *chunks: Any) -> Lazy:
+    if len({len(chunk) for chunk in chunks}) > 1:
+        raise ValueError(_NOT_LINED_UP)
     rest = iter(chunks)
     first, *others = (recipe(offset, *itertools.islice(rest, count)) for recipe, count in recipes)
     return first.zip(*others)
@@ -154,9 +157,7 @@ class DaskLazy(Lazy):
         if not math.isnan(own + theirs):
             raise ValueError(f"zip() needs sequences of one length, got {own} and {theirs}")
         if other.npartitions != len(self._lengths):
-            raise ValueError(
-                "zip() cannot line up chunks of unknown lengths: call compute_chunk_sizes() first"
-            )
+            raise ValueError(_NOT_LINED_UP)
         return other
 
     def _empty_chunk(self) -> Lazy:
@@ -183,4 +184,17 @@ def of(x: Any, num_items: int | None = None, stream: Any = None) -> DaskLazy:
         return of(x[0]).zip(*map(of, x[1:]))
     if not is_dask(x):
         raise TypeError(f"A Dask array goes only with other Dask arrays, not with a {type(x).__name__}")
-    return x if isinstance(x, DaskLazy) else DaskLazy([x.ravel()])
+    return x if isinstance(x, DaskLazy) else DaskLazy([_flat(x)])
+
+
+def _flat(x: da.Array) -> da.Array:
+    """Dask's own `ravel` fails on chunks of rows that are empty, or whose number is unknown."""
+    if x.ndim < 2 or all(rows > 0 for rows in x.chunks[0]):
+        return x.ravel()
+    whole_rows, width = x.rechunk(dict.fromkeys(range(1, x.ndim), -1)), math.prod(x.shape[1:])
+    return whole_rows.map_blocks(
+        operator.methodcaller("ravel"),
+        chunks=(tuple(rows * width for rows in x.chunks[0]),),
+        drop_axis=range(1, x.ndim),
+        meta=da.utils.meta_from_array(x, ndim=1),
+    )

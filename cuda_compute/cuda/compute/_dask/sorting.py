@@ -27,21 +27,11 @@ class Order(NamedTuple):
     descending: bool
     less: Any
 
-    def comparison(self, keys: Piece) -> Any:
+    def comparison(self) -> Any:
         """That of `compute.sort`."""
         if self.less is not None:
             return self.less
-        if isinstance(keys, tuple) or keys.dtype.names or keys.dtype.kind == "c":
-            return OpKind.GREATER if self.descending else OpKind.LESS
-        return _above if self.descending else _below
-
-
-def _below(a: Any, b: Any) -> Any:
-    return a < b or (b != b and a == a)
-
-
-def _above(a: Any, b: Any) -> Any:
-    return _below(b, a)
+        return OpKind.GREATER if self.descending else OpKind.LESS
 
 
 class Marks(NamedTuple):
@@ -98,7 +88,7 @@ def _cuts(order: Order, count: int, columns: Piece, number: int, splitters: Mark
     def search(bound: Any) -> Any:
         found = np.empty(count - 1, np.int64, like=first_array(keys))
         data, values = as_output(keys), as_output(splitters.keys)
-        comp = order.comparison(keys)
+        comp = order.comparison()
         bound(d_data=data, num_items=size, d_values=values, num_values=count - 1, d_out=found, comp=comp)
         return on_host(found)
 

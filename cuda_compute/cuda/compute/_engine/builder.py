@@ -119,6 +119,23 @@ class Builder:
     ) -> Code:
         return operators.functor(self.unit, name, self.arguments[name], parameters, result, assumed=assumed)
 
+    def order(self, name: str, first: Type, second: Type) -> Code:
+        return operators.order(self.unit, name, self.arguments[name], first, second)
+
+    def giving_positions(self, plan: Plan, name: str, largest: Callable[..., int]) -> Plan:
+        """Refuses a call if the output `name` cannot hold `largest(*counts)`."""
+        type_ = self.declared(name)
+        if not (isinstance(type_, Scalar) and type_.kind in "iu" and type_.size < 8):
+            return plan
+        limit = 2 ** (8 * type_.size - (type_.kind == "i"))
+
+        def scratch(call: Call, *counts: int) -> int:
+            if (position := largest(*counts)) >= limit:
+                raise TypeError(f"{name} holds {type_!r}, which is too narrow for positions up to {position}")
+            return plan.scratch(call, *counts)
+
+        return plan._replace(scratch=scratch)
+
     def initial(self, name: str, otherwise: Type, output: str) -> Items:
         """An initial value as an iterator, whose type is that of the running total.
 

@@ -85,6 +85,24 @@ def functor(
     return unit.functor(argument, parameters, result)
 
 
+def order(unit: Unit, name: str, argument: Argument, first: Type, second: Type) -> Code:
+    """A comparison to sort or search by. `<` is no order among NaNs, so LESS and GREATER put them on top."""
+    kind, result = argument.key if isinstance(argument, Group) else None, embed.type_of("bool")
+    if first != second or not (kind is OpKind.LESS or kind is OpKind.GREATER):
+        return functor(unit, name, argument, [first, second], result)
+    a, b = (unit.real_parts(embed.Code(side, first)) for side in ("ab" if kind is OpKind.LESS else "ba"))
+    if not a or not all(isinstance(part.type, Scalar) for part in a):
+        return functor(unit, name, argument, [first, second], result)
+    unit.include("compute/order.cuh")
+    test = f"below({a.pop().text}, {b.pop().text})"
+    for (x, _), (y, _) in zip(reversed(a), reversed(b), strict=True):
+        test = f"below({x}, {y}) || (!below({y}, {x}) && ({test}))"
+    struct, item = unit.fresh_name("Order"), unit.type_name(first)
+    call = f"KEEL_INLINE bool operator()({item} a, {item} b) const {{ return {test}; }}"
+    unit.declare(f"struct {struct} {{\n  {call}\n}};")
+    return embed.Code(f"{struct}()", result)
+
+
 def _raw(
     unit: Unit,
     symbol: str,

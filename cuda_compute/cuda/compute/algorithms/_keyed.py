@@ -13,7 +13,17 @@ from cuda.compute.algorithms._transform import copier
 from cuda.compute.iterators import ConstantIterator
 from cuda.compute.op import OpKind
 from cuda.core.dispatch import Call
-from cuda.jit.embed import Tuple
+from cuda.jit.embed import Scalar, Tuple, Type, type_of
+
+
+def _running_type(code: Builder, result: Type) -> Type:
+    """Sums of 16-bit floats are taken in 32 bits."""
+    is_half = isinstance(result, Scalar) and result.kind == "f" and result.size == 2
+    return (
+        type_of("float32")
+        if is_half and getattr(code.arguments["op"], "key", None) is OpKind.PLUS
+        else result
+    )
 
 
 class _ReduceByKey(Algorithm):
@@ -23,7 +33,7 @@ class _ReduceByKey(Algorithm):
     @staticmethod
     def _plan(code: Builder) -> Plan:
         keys, values = code.input("d_in_keys", "num_items"), code.input("d_in_values", "num_items")
-        total = code.declared("d_out_values") or values.type
+        total = _running_type(code, code.declared("d_out_values") or values.type)
         values = code.converted("d_in_values", values, total)
         keys_out, totals = code.output("d_out_keys", keys.type), code.output("d_out_values", total)
         count = code.output("d_num_runs_out", INT64, least=1)
@@ -49,7 +59,7 @@ class FilteredScan(Algorithm):
     @staticmethod
     def _plan(code: Builder) -> Plan:
         source = code.input("d_in", "num_items")
-        total = code.declared("d_out") or source.type
+        total = _running_type(code, code.declared("d_out") or source.type)
         source = code.converted("d_in", source, total)
         target, count = (
             code.output("d_out", total, "num_items"),

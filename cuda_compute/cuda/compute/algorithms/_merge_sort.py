@@ -8,7 +8,6 @@ from typing import Any
 from cuda.compute._engine import tuning
 from cuda.compute._engine.algorithm import Algorithm
 from cuda.compute._engine.builder import Builder, Plan, divide_up, layout
-from cuda.compute._engine.items import BOOL
 from cuda.compute.algorithms import _sorting
 from cuda.compute.op import OpKind
 from cuda.core.dispatch import Call
@@ -108,7 +107,7 @@ class _MergeSort(Algorithm):
         columns = _sorting.columns(code, in_place=True, doubles=False)
         source = _sorting.together([column.source for column in columns])
         target = _sorting.together([column.target for column in columns])
-        less = code.operator("op", [columns[0].source.type] * 2, BOOL).text
+        less = code.order("op", *[columns[0].source.type] * 2).text
         less = f"by_key({less})" if len(columns) > 1 else less
         if code.on_host:
             return code.host_plan("merge_sort", f"host::merge_sort({source.text}, {target.text}, {less}, n)")
@@ -140,7 +139,7 @@ class _Merge(Algorithm):
                 raise TypeError(f"d_in_{kind}2 holds {second.type!r}, but d_in_{kind}1 holds {first.type!r}")
             columns.append((first, second, code.output(f"d_out_{kind}", first.type, *cls._counts)))
         first, second, target = (_sorting.together(list(parts)) for parts in zip(*columns, strict=True))
-        less = code.operator("op", [columns[0][0].type] * 2, BOOL).text
+        less = code.order("op", *[columns[0][0].type] * 2).text
         less = f"by_key({less})" if has_values else less
         inputs = f"merge_inputs({first.text}, n, {second.text}, other, {less})"
         if code.on_host:

@@ -7,7 +7,7 @@ from typing import Any
 from cuda.compute._engine import tuning
 from cuda.compute._engine.algorithm import Algorithm
 from cuda.compute._engine.builder import Builder, Plan, divide_up
-from cuda.compute._engine.items import BOOL, INT64, Items
+from cuda.compute._engine.items import INT64, Items
 from cuda.compute.algorithms._transform import copier
 from cuda.compute.op import OpKind
 from cuda.core.dispatch import Call
@@ -35,9 +35,13 @@ class _Bound(Algorithm):
 
     @staticmethod
     def _plan(code: Builder, upper: bool) -> Plan:
+        return code.giving_positions(_Bound._search(code, upper), "d_out", lambda n, size: size)
+
+    @staticmethod
+    def _search(code: Builder, upper: bool) -> Plan:
         code.unit.include("compute/order.cuh")
         data, values = code.input("d_data", "num_items"), code.input("d_values", "num_values")
-        less = code.operator("comp", [values.type, data.type] if upper else [data.type, values.type], BOOL)
+        less = code.order("comp", *([values.type, data.type] if upper else [data.type, values.type]))
         target = code.output("d_out", INT64, "num_values", in_place=["d_values"])
         if code.on_host:
             search = f"map({values.text}, bound<{upper:d}>({data.text}, {less.text}, size))"

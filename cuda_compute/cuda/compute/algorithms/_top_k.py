@@ -42,7 +42,11 @@ class _TopK(Algorithm):
     _counts = ("num_items", "k")
 
     @staticmethod
-    def _plan(code: Builder, largest: bool, wide_indices: bool, large_k: bool) -> Plan:
+    def _plan(code: Builder, *options: bool) -> Plan:
+        return code.giving_positions(_TopK._select(code, *options), "d_out_indices", lambda n, k: n - 1)
+
+    @staticmethod
+    def _select(code: Builder, largest: bool, wide_indices: bool, large_k: bool) -> Plan:
         setting = tuning.SETTINGS["top_k"]
         source = code.input("d_in", "num_items", cache=setting.loads)
         ranking = _sorting.ranking(code, "d_in", source.type, largest, True)

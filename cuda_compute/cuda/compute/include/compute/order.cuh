@@ -63,6 +63,13 @@ template <bool DESCENDING> struct RecodedLess {
   }
 };
 
+// a < b, with NaN above every number.
+template <class T> KEEL_INLINE bool below(T a, T b) {
+  if constexpr (is_half<T>) return below(cast<f32>(a), cast<f32>(b));
+  else if constexpr (is_float<T>) return !(a >= b) & (a == a);
+  else return a < b;
+}
+
 // Compares (key, value) pairs by their keys.
 template <class Less> struct ByKey {
   Less less;
