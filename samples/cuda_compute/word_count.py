@@ -196,5 +196,8 @@ def main():
 if __name__ == "__main__":
     try:
         main()
-    except core.CUDAError as error:
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (core.CUDAError, RuntimeError) as error:
         sys.exit(f"word_count: {error}")

@@ -60,6 +60,20 @@ def test_a_missing_path_is_a_one_line_error(tmp_path):
     assert done.stderr == f"word_count: cannot read {tmp_path / 'absent'}: No such file or directory\n"
 
 
+def test_a_reader_that_leaves_early_and_a_missing_compiler(tmp_path):
+    command = [
+        sys.executable,
+        SAMPLES / "word_count.py",
+        "--json",
+        Path(collections.__file__).parents[1] / "email",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as counting:
+        counting.stdout.close()
+        assert counting.stderr.read() == b""
+    done = run("word_count", __file__, CXX="absent", CUDA_VISIBLE_DEVICES="", KEEL_CACHE_DIR=str(tmp_path))
+    assert done.stderr.startswith("word_count: Running on NumPy") and done.stderr.count("\n") == 1
+
+
 def test_the_report_names_the_device_and_the_stages():
     report = run("word_count").stdout
     assert ("no GPU" in report) == bool(gpu_missing_reason())
