@@ -56,9 +56,14 @@ cdef class StructCodec(Codec):
     cdef object store(self, char* at, value):
         cdef Struct source = self.check_one(value)
         memmove(at, source.at, self.size)
-        if source.block.kept:
-            start = <uintptr_t>source.at
-            return [kept for place, kept in source.block.kept.items() if 0 <= place - start < self.size]
+        if not source.block.kept:
+            return None
+        cdef Copied copied = Copied.__new__(Copied)
+        start = <uintptr_t>source.at
+        copied.by_offset = {
+            place - start: kept for place, kept in source.block.kept.items() if 0 <= place - start < self.size
+        }
+        return copied
 
 
 cdef list load_all(Codec item, char* at, Py_ssize_t count):
@@ -117,6 +122,49 @@ cdef class Counter:
     cdef int set(self, char* items, Py_ssize_t count) except -1:
         if self.automatic:
             self.codec.store(items + self.distance, count)
+        return 0
+
+
+@cython.final
+cdef class Bound:
+    """That a count in a struct given to C is within its items. Offsets are from the start of that struct.
+
+    capacity  the length of an inline array, or -1 for a pointer
+    nullable  whether the pointer may be null whatever the count
+    selector  for a member of a union, the field that says which is in use; this one is if it equals `selected`
+    """
+
+    cdef str name, count_name
+    cdef Py_ssize_t offset, capacity
+    cdef Counter counter, selector
+    cdef bint nullable
+    cdef int64_t selected
+
+    def __init__(
+        self, str name, str count_name, Py_ssize_t offset, Counter counter not None, Py_ssize_t capacity,
+        bint nullable, Counter selector=None, int64_t selected=0,
+    ):
+        self.name, self.count_name, self.offset, self.counter = name, count_name, offset, counter
+        self.capacity, self.nullable, self.selector, self.selected = capacity, nullable, selector, selected
+
+    cdef int check(self, Struct struct) except -1:
+        cdef char* at = struct.at + self.offset
+        cdef int64_t count = self.counter.codec.read(at + self.counter.distance)
+        cdef Py_ssize_t have = self.capacity
+        if count == 0 or (count < 0 and self.counter.codec.signed) or struct.block.allocation == NULL:
+            return 0
+        if self.selector is not None and self.selector.get(at) != self.selected:
+            return 0
+        if have < 0 and (<char**>at)[0] == NULL:
+            have = -1 if self.nullable else 0
+        elif have < 0 and struct.block.kept is not None:
+            if (<char**>at)[0] == struct.block.last_items and 0 < count <= struct.block.last_count:
+                return 0
+            items = struct.block.kept.get(<uintptr_t>at)
+            if type(items) is Block and (<Block>items).data == (<char**>at)[0]:
+                have = (<Block>items).count
+        if have >= 0 and <uint64_t>count > <uint64_t>have:
+            raise ValueError(f"{self.count_name} is {<uint64_t>count}, but {self.name} has only {have} items")
         return 0
 
 

@@ -171,8 +171,11 @@ cdef class Float(Codec):
 cdef class Address(Codec):
     """`void*`: None, an integer, a handle's value, or the memory of a struct or contiguous buffer."""
 
-    def __init__(self):
+    cdef bint opaque  # Whether C only hands it back to the caller.
+
+    def __init__(self, bint opaque=False):
         self.size = self.align = 8
+        self.opaque = opaque
 
     cdef object load(self, char* at):
         return (<uintptr_t*>at)[0]
@@ -184,7 +187,7 @@ cdef class Address(Codec):
         elif PyLong_Check(value):
             (<void**>at)[0] = as_address(value)
         elif PyObject_CheckBuffer(value):
-            memory = pin(value)
+            memory = pin(value, self.opaque)
             (<void**>at)[0] = memory.view.buf
             return memory
         else:

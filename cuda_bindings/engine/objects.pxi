@@ -11,10 +11,55 @@ cdef class Pin:
         PyBuffer_Release(&self.view)
 
 
-cdef Pin pin(exporter):
+cdef Pin pin(exporter, bint opaque=False):
+    """With `opaque`, C neither reads nor writes the memory, so it may hold anything."""
     cdef Pin result = Pin.__new__(Pin)
     PyObject_GetBuffer(exporter, &result.view, PyBUF_ANY_CONTIGUOUS)
+    if not opaque and holds_objects(exporter, &result.view):
+        raise TypeError(f"expected a buffer of plain data, but this {type(exporter).__name__} holds Python objects")
     return result
+
+
+cdef bint holds_objects(exporter, Py_buffer* view) except -1:
+    cdef Py_buffer described
+    if type(exporter) is memoryview:  # It may have been cast to bytes.
+        exporter = exporter.obj
+    elif view.itemsize < <Py_ssize_t>sizeof(PyObject*):
+        return False
+    elif view.format != NULL:  # ctypes gives it unasked.
+        return format_has_objects(view.format)
+    if PySequence_Check(exporter):  # NumPy has no format for dates or overlapping fields, and is slow to make one.
+        answer = getattr(getattr(exporter, "dtype", None), "hasobject", None)
+        if answer is not None:
+            return answer
+    elif PyNumber_Check(exporter) and view.ndim == 0:  # A NumPy number, as kernels are often given.
+        return False
+    try:
+        PyObject_GetBuffer(exporter, &described, PyBUF_FULL_RO)
+    except BAD_INPUT:
+        return False
+    cdef bint found = described.format != NULL and format_has_objects(described.format)
+    PyBuffer_Release(&described)
+    return found
+
+
+cdef bint format_has_objects(const char* format) noexcept:
+    """Whether a buffer's format has the code O outside the names of fields, which stand between colons."""
+    cdef bint in_name = False
+    while format[0]:
+        if format[0] == c':':
+            in_name = not in_name
+        elif format[0] == c'O' and not in_name:
+            return True
+        format += 1
+    return False
+
+
+@cython.final
+cdef class Copied:
+    """What the pointers in a copy of a struct refer to."""
+
+    cdef dict by_offset
 
 
 @cython.final
@@ -25,15 +70,22 @@ cdef class Block:
     cdef char* data
     cdef Py_ssize_t count
     cdef dict kept  # By the address of the pointer that needs it.
+    cdef char* last_items  # The data and count of the last Block kept, which spare a launch the look-up.
+    cdef Py_ssize_t last_count
 
     def __dealloc__(self):
         PyMem_Free(self.allocation)
 
     cdef int keep(self, char* at, referent) except -1:
-        if referent is not None:
+        if type(referent) is Copied:
+            for offset, each in (<Copied>referent).by_offset.items():
+                self.keep(at + <Py_ssize_t>offset, each)
+        elif referent is not None:
             if self.kept is None:
                 self.kept = {}
             self.kept[<uintptr_t>at] = referent
+            if type(referent) is Block:
+                self.last_items, self.last_count = (<Block>referent).data, (<Block>referent).count
         elif self.kept:
             self.kept.pop(<uintptr_t>at, None)
         return 0

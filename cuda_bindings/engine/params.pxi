@@ -155,10 +155,11 @@ cdef class Reference(Param):
     """A pointer to one struct or handle, which C may change. None is NULL."""
 
     cdef bint takes_addresses  # Whether an integer is the address of the value, or else the value.
+    cdef tuple bounds
 
-    def __init__(self, name, index, codec, bint takes_addresses):
+    def __init__(self, name, index, codec, bint takes_addresses, tuple bounds not None=()):
         Param.__init__(self, name, index, codec)
-        self.takes_addresses = takes_addresses
+        self.takes_addresses, self.bounds = takes_addresses, bounds
 
     cdef object enter(self, Frame* frame):
         cdef Struct struct
@@ -167,6 +168,8 @@ cdef class Reference(Param):
             return ADDRESS.store(self.slot(frame), value)
         if isinstance(self.codec, StructCodec):
             struct = (<StructCodec>self.codec).check_one(value)
+            for bound in self.bounds:
+                (<Bound>bound).check(struct)
             (<StructCodec>self.codec).fill_in_version(struct)
             self.point_at(frame, struct.at)
             return None

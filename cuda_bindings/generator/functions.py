@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from generator.annotations import AnnotationError, Role
 from generator.dialects import identifier
 from generator.model import Enum, Function, Struct, Variable, pointee, unqualified
-from generator.types import Recipe, Types
+from generator.types import OPAQUE, Recipe, Types
 
 # A parameter is filled after those that it depends on.
 _SCALARS, _LISTS, _DEPENDENT, _LAST = range(4)
@@ -122,7 +122,7 @@ class FunctionRow:
             return Step("Length", (self.types.codec(param.type), self.param(role.other)[1]), given=False)
         if role.verb == "kept":
             return Step("Kept", (self.types.codec(param.type), self.param(role.other)[1]), _DEPENDENT)
-        if role.verb in ("fixed", "default", "optional", "kernel arguments", "address", "callback"):
+        if role.verb in ("fixed", "default", "optional", "kernel arguments", "address", "opaque", "callback"):
             return self.simple(param, role)
         if target is None:
             raise AnnotationError(f"{self.function.name}: {param.name} is not a pointer")
@@ -161,6 +161,8 @@ class FunctionRow:
             case "kernel arguments":
                 last = self.dialect.infers and param.name == "extra"
                 return Step("Value", (("KernelArguments",),), default=(None,) * last)
+            case "opaque":
+                return Step("Value", (OPAQUE,))
         return Step("Value", (("Address",),))
 
     def one(self, target: str, role: Role) -> Step:
@@ -175,11 +177,11 @@ class FunctionRow:
         match role.verb:
             case "in":
                 addresses = self.dialect.records if struct else self.dialect.c_names
-                return Step("Reference", (codec, addresses))
+                return Step("Reference", (codec, addresses, self.types.bounds(target)))
             case "destroyed":
                 return Step("Destroyed", (codec, False))
             case "inout" if struct or handle:
-                return Step("Reference", (codec, False), returned=True)
+                return Step("Reference", (codec, False, self.types.bounds(target)), returned=True)
             case "inout":
                 return Step("Out", (codec, True), returned=True)
             case "query" if self.dialect.raises:

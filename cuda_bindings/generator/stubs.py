@@ -160,7 +160,7 @@ class _Writer:
         match step:
             case ("Value" | "StructValue" | "Out" | "Kept", _, _, codec, *_):
                 return self.takes(codec)
-            case ("Reference" | "Destroyed", _, _, codec, _):
+            case ("Reference" | "Destroyed", _, _, codec, *_):
                 return f"{self.takes(codec)} | int | None"
             case ("Items", _, _, codec, *_):
                 return f"Sequence[{self.takes(codec)}] | _Address"

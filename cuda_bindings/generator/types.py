@@ -22,6 +22,7 @@ from generator.model import (
 Recipe = tuple[Any, ...]
 
 ADDRESS: Recipe = ("Address",)
+OPAQUE: Recipe = ("Address", True)
 UINT64: Recipe = ("Integer", 8, False)
 _PADDING = re.compile(r"_.*|reserved\d*|padding\d*|__reserved.*")
 
@@ -192,7 +193,7 @@ class Types:
 
     def field_codec(self, struct: Struct, field: Variable, role: Role | None) -> Recipe:
         resolved, counter = self.model.resolve(field.type), None
-        if role and role.extent:
+        if role and role.extent and role.verb != "chosen":
             count = next(f for f in struct.fields if f.name == role.extent)
             integer = self.integer(count.type)
             counter = ("Counter", count.offset - field.offset, integer, not self.dialect.c_names)
@@ -201,7 +202,7 @@ class Types:
                 return ("Text", array[1], self.dialect.raises)
             case "items" if array := array_of(resolved):
                 return ("Array", self.codec(array[0]), array[1], counter, self.numpy_view(array[0]))
-            case "items" if item := pointee(resolved):
+            case "items" | "borrowed" if item := pointee(resolved):
                 item = "unsigned char" if item == "void" else item
                 return ("List", ("late", self.codec(item)), counter, self.numpy_view(item))
             case "kernel arguments":
@@ -210,11 +211,45 @@ class Types:
                 return ("String", self.dialect.raises, True)
             case "address":
                 return ADDRESS
+            case "opaque":
+                return OPAQUE
             case None if (item := pointee(unqualified(field.type))) and unqualified(item) != "void":
                 raise AnnotationError(f"the pointer {struct.name}.{field.name} has no annotation")
-            case None | "shown":
+            case None | "shown" | "chosen":
                 return self.codec(field.type)
         raise AnnotationError(f"{struct.name}.{field.name}: {role} does not fit the type {field.type}")
+
+    def bounds(
+        self, type_: str, path: str = "", start: int = 0, choice: tuple[int, ...] = ()
+    ) -> list[Recipe]:
+        """A check of each count in a struct that C is given, and in the structs that it contains.
+
+        `choice` is the offset of the enum that says which member of a union is in use, and its value.
+        """
+        struct = self.model.declarations.get(self.model.resolve(type_))
+        if not isinstance(struct, Struct):
+            return []
+        roles, found = self.field_roles(struct), []
+        offsets = {field.name: start + field.offset for field in struct.fields}
+        for field in struct.fields:
+            role, offset = roles.get(field.name), offsets[field.name]
+            name = path + self.field_name(struct, field.name)
+            if role and role.verb == "chosen" and role.extent:
+                chosen = (offsets[role.other], self.number(role.extent))
+                found += self.bounds(field.type, f"{name}.", offset, chosen)
+            elif list(offsets.values()).count(offset) > 1:
+                continue  # Nothing says whether this member of a union is in use.
+            elif role and role.verb == "items" and role.extent:
+                _, _, *more = self.field_codec(struct, field, role)
+                capacity, counter = more[:2] if array_of(self.model.resolve(field.type)) else (-1, more[0])
+                count_name = path + self.field_name(struct, role.extent)
+                bound: Recipe = ("Bound", name, count_name, offset, counter, capacity, role.optional)
+                if choice:
+                    bound += (("Counter", choice[0] - offset, ("Integer", 4, True), False), choice[1])
+                found.append(bound)
+            else:
+                found += self.bounds(field.type, f"{name}.", offset, choice)
+        return found
 
     def numpy_view(self, item: str) -> Recipe | None:
         """In the records dialect an array of numbers in a struct appears as a NumPy array."""

@@ -33,6 +33,9 @@ int cuLaunchKernel(int *seen, int count, int y, int z, int bx, int by, int bz, i
     return stream || extra;
 }
 
+int cuLaunchKernelEx(void *config, void *function, void **arguments, void **extra) { return 0; }
+int cuGraphNodeSetParams(void *node, void *params) { return 0; }
+
 int cuStreamQuery(void *stream) { return 0; }
 int cuStreamQuery_ptsz(void *stream) { return 600; }
 

@@ -121,3 +121,124 @@ def test_functions_can_be_inspected_and_pickled():
     assert driver.cuMemAlloc.__name__ == "cuMemAlloc"
     assert str(inspect.signature(driver.cuDeviceGetAttribute)) == "(attrib, dev)"
     assert pickle.loads(pickle.dumps(driver.cuMemAlloc)) is driver.cuMemAlloc
+
+
+def node(module, kind, member, **fields):
+    params = driver.CUgraphNodeParams() if module is driver else runtime.cudaGraphNodeParams()
+    params.type = kind
+    for name, value in fields.items():
+        setattr(getattr(params, member), name, value)
+    return params
+
+
+@pytest.mark.parametrize(("items", "count"), [(1, 2), (1, 10**8), (0, 1)])
+def test_a_count_beyond_its_list_is_refused(items, count):
+    config = driver.CUlaunchConfig(attrs=[driver.CUlaunchAttribute()] * items, numAttrs=count)
+    message = f"argument 'config': numAttrs is {count}, but attrs has only {items} items"
+    with pytest.raises(ValueError, match=message):
+        driver.cuLaunchKernelEx(config, 0, 0, 0)
+    with pytest.raises(ValueError, match=message):
+        driver.cuOccupancyMaxActiveClusters(0, config)
+
+
+def test_the_counts_of_a_graph_node_are_checked():
+    with pytest.raises(ValueError, match=r"memOp\.count is 1, but memOp\.paramArray has only 0"):
+        driver.cuGraphNodeSetParams(0, node(driver, 12, "memOp", count=1))
+    with pytest.raises(ValueError, match=rf"alloc\.accessDescCount is {2**64 - 1}"):
+        runtime.cudaGraphNodeSetParams(0, node(runtime, 10, "alloc", accessDescCount=2**64 - 1))
+    with pytest.raises(ValueError, match=r"extSemWait\.paramsArray has only 0"):
+        driver.cuGraphNodeSetParams(0, node(driver, 9, "extSemWait", extSemArray=[1], numExtSems=1))
+
+
+def test_a_copied_struct_knows_the_length_of_its_list():
+    params = node(driver, 12, "memOp")
+    params.memOp = driver.CUDA_BATCH_MEM_OP_NODE_PARAMS_v2(paramArray=[driver.CUstreamBatchMemOpParams()])
+    params.memOp.ctx, params.memOp.count = 0, 2  # The first field has the address of the whole.
+    with pytest.raises(ValueError, match="has only 1 items"):
+        driver.cuGraphNodeSetParams(0, params)
+
+
+def test_counts_that_are_right_or_cannot_be_judged_reach_c(in_child, stand_in):
+    @in_child(**stand_in)
+    def _():
+        import ctypes
+
+        from cuda.bindings import driver
+
+        def launches(config):
+            return driver.cuLaunchKernelEx(config, 0, 0, 0) == (0,)
+
+        attributes = [driver.CUlaunchAttribute()] * 2
+        assert all(launches(driver.CUlaunchConfig(attrs=attributes, numAttrs=n)) for n in range(3))
+        assert launches(driver.CUlaunchConfig()) and launches(None)
+        config = driver.CUlaunchConfig(numAttrs=5)
+        assert launches(driver.CUlaunchConfig(_ptr=config.getPtr()))
+        config.attrs = attributes
+        elsewhere = ctypes.create_string_buffer(5 * driver.sizeof(driver.CUlaunchAttribute))
+        pointer = ctypes.c_void_p.from_address(config.getPtr() + driver.CUlaunchConfig.attrs.offset)
+        pointer.value = ctypes.addressof(elsewhere)  # As C would set it.
+        assert launches(config)
+        config.attrs = ctypes.addressof(elsewhere)
+        assert launches(config)
+
+        kinds = driver.CUgraphNodeType
+        kernel = driver.CUgraphNodeParams(type=kinds.CU_GRAPH_NODE_TYPE_KERNEL)
+        kernel.memOp.count = kernel.alloc.accessDescCount = 7
+        conditional = driver.CUgraphNodeParams(type=kinds.CU_GRAPH_NODE_TYPE_CONDITIONAL)
+        conditional.conditional.size = 2
+        assert driver.cuGraphNodeSetParams(0, kernel) == driver.cuGraphNodeSetParams(0, conditional) == (0,)
+
+
+class Boxed(ctypes.Structure):
+    _fields_ = [("a", ctypes.c_int), ("b", ctypes.py_object)]
+
+
+class Named(ctypes.Structure):
+    _fields_ = [("O", ctypes.c_double), ("Offset", ctypes.c_int)]
+
+
+OBJECTS = np.array([None] * 4)
+
+
+@pytest.mark.parametrize(
+    "buffer",
+    [
+        OBJECTS,
+        memoryview(OBJECTS),
+        memoryview(OBJECTS).cast("B"),
+        pickle.PickleBuffer(OBJECTS),
+        np.zeros(2, [("a", "i4"), ("b", [("c", "O", 2)])]),
+        np.zeros(2, [("a", "i4"), ("b", "O")])[0],
+        np.zeros(2, [("when", "M8[s]"), ("b", "O")]),
+        (ctypes.py_object * 2)(),
+        Boxed(),
+    ],
+    ids=lambda buffer: type(buffer).__name__,
+)
+def test_a_buffer_of_python_objects_is_only_for_user_data(buffer):
+    with pytest.raises(TypeError, match=r"argument 'dstHost'.*holds Python objects"):
+        driver.cuMemcpyDtoH(buffer, 0, 8)
+    with pytest.raises(TypeError, match="holds Python objects"):
+        driver.CUDA_MEMCPY2D(dstHost=buffer)
+    with pytest.raises(TypeError, match="holds Python objects"):
+        driver.cuLaunchKernel(*LAUNCH, ((buffer,), (None,)), 0)
+    assert driver.CUDA_HOST_NODE_PARAMS(userData=buffer).userData
+    assert runtime.cudaHostNodeParams(userData=buffer).userData
+
+
+@pytest.mark.parametrize(
+    "buffer",
+    [
+        np.zeros(2, "M8[s]"),
+        np.zeros(2, [("when", "m8[s]")])[0],
+        np.zeros(2, {"names": ["a", "b"], "formats": ["i8", "f8"], "offsets": [0, 0]}),
+        np.zeros(2, [("O", "i8"), ("Offset", "f4")]),
+        memoryview(np.zeros(2, [("O", "i8")])),
+        pickle.PickleBuffer(np.zeros(2, [("O", "i8")])),
+        np.float64(1),
+        Named(),
+    ],
+    ids=lambda buffer: type(buffer).__name__,
+)
+def test_a_buffer_of_plain_data_is_accepted_whatever_its_format(buffer):
+    assert driver.CUDA_MEMCPY2D(srcHost=buffer).srcHost

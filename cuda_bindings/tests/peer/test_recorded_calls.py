@@ -83,6 +83,10 @@ class Planner:
                 for _, offset, field in reversed(fields):
                     piece = bytes.fromhex(self.sample(field, offset))
                     data[offset : offset + len(piece)] = piece
+                for _, offset, field in fields:
+                    if field[0] == "List" and field[2]:  # The pointer is null, so it has no items.
+                        _, distance, (_, width, _), _ = field[2]
+                        data[offset + distance : offset + distance + width] = bytes(width)
                 data[: len(initial)] = initial
                 return data.hex()
             case ("Array", item, count, *_):
