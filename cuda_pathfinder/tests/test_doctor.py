@@ -131,9 +131,21 @@ def test_compilers(machine):
     machine.environ |= {"RUSTC": rustc, "CXX": "no-such-compiler"}
     report, findings = doctor(machine)
     assert report["rust"] == {"path": rustc, "version": "rustc 1.96.0"}
+    assert "old-rust" not in findings
     assert "CXX names no-such-compiler" in findings["no-host-compiler"]
     machine.environ["CXX"] = "'g++"
     assert "CXX is not a command" in doctor(machine)[1]["no-host-compiler"]
+
+
+@made_up
+@pytest.mark.parametrize(
+    ("version", "is_old"), [("1.95.1", True), ("1.9.0-nightly", True), ("1.100.0", False)]
+)
+def test_an_old_rust(machine, version, is_old):
+    os.chmod(rustc := machine.write("rustc", f"#!/bin/sh\necho 'rustc {version} (abc 2026-01-01)'\n"), 0o755)
+    machine.environ["RUSTC"] = rustc
+    expected = f"note: {rustc} is rustc {version}, but kernels in Rust need Rust 1.96. Install Rust 1.96"
+    assert doctor(machine)[1].get("old-rust", "").startswith(expected) == is_old
 
 
 @pytest.mark.gpu

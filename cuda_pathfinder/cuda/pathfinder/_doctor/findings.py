@@ -1,6 +1,7 @@
 """What is wrong in a report, or worth knowing, and what to do about it."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from cuda.pathfinder._search import WHEEL
 
 PROBLEM = "problem"  # Something that is installed will fail.
 NOTE = "note"  # Something is absent or limited.
+_OLDEST_RUST = (1, 96)  # What cuda.jit.rust accepts.
 
 
 @dataclass
@@ -130,3 +132,9 @@ def _tools(report: Report) -> Iterator[Finding]:
         if (program := report[key]) is None or "error" in program:
             cause = f": {program['error']}" if program else ""
             yield Finding(NOTE, f"no-{key.replace('_', '-')}", f"There is no {absent}{cause}.", remedy)
+    rust = re.match(r"rustc (\d+)\.(\d+)\S*", (report["rust"] or {}).get("version", ""))
+    if rust and (int(rust[1]), int(rust[2])) < _OLDEST_RUST:
+        needed = "Rust {}.{}".format(*_OLDEST_RUST)
+        message = f"{report['rust']['path']} is {rust[0]}, but kernels in Rust need {needed}."
+        remedy = f"Install {needed} with rust-src, and put its rustc on PATH or set RUSTC."
+        yield Finding(NOTE, "old-rust", message, remedy)
