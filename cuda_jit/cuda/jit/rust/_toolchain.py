@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import json
 import os
@@ -9,6 +10,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,7 +30,8 @@ UNOPTIMISED = "-Cno-prepopulate-passes"
 FEATURES = ("-Zcrate-attr=feature(macro_attr, macro_derive)", "-Aunused_features")
 # rustc ties a crate to one build of its dependencies, so each build has random bytes to key them by.
 _IDENTITY = "identity"
-_OLDEST = (1, 96)
+_OLDEST = (1, 96)  # cuda.pathfinder's doctor has the same number.
+_FULL = re.compile("No space left on device|Disk quota exceeded")  # As rustc and LLVM's tools report it.
 _ADVICE = (
     "Kernels in Rust need Rust 1.96 with its source and LLVM tools. Get conda-forge's `rust` and `rust-src` "
     "(in Keel's repository, `./pixiw install -e rust`) or rustup's components `rust-src` and `llvm-tools`, "
@@ -67,6 +70,7 @@ def run(*command: str | Path, folder: Path | None = None) -> str:
 class Toolchain:
     def __init__(self, rustc: str, cache: Path) -> None:
         self.rustc, self._cache = rustc, cache
+        self._uncached: set[str] = set()
         version, root = self._ask("-vV"), Path(self._ask("--print=sysroot"))
         release, host = (re.search(rf"(?m)^{key}: (\S+)", version) for key in ("release", "host"))
         if not (release and host):
@@ -124,28 +128,56 @@ class Toolchain:
         run(self.tools / "llvm-link", *parts, "-o", "runtime.bc", folder=folder)
 
     def _built(self, name: str, build: Callable[[Path], None]) -> Path:
-        """A folder of the cache. One process builds it while the others wait, and it appears whole."""
-        import fcntl
+        """A folder of the cache or, if that cannot take it, one that lasts as long as the process."""
+        if name not in self._uncached:
+            try:
+                return _built_in(self._cache, name, build)
+            except OSError as error:
+                reason = error.strerror or str(error)
+            except CompileError as error:
+                if not (full := _FULL.search(str(error))):
+                    raise
+                reason = full[0]
+            warnings.warn(
+                f"Compiled code is not being cached in {self._cache}: {reason}. Set KEEL_CACHE_DIR.",
+                stacklevel=1,
+            )
+            self._uncached.add(name)
+        return _built_in(_temporary_folder(), name, build)
 
-        folder = self._cache / name
-        self._cache.mkdir(0o700, parents=True, exist_ok=True)
-        try:
-            _cache._check_private(str(self._cache))
-        except PermissionError as error:
-            raise PermissionError(f"Rust cannot use {self._cache}: {error}. Set KEEL_CACHE_DIR.") from None
-        if not _is_whole(folder):
-            with open(f"{folder}.lock", "w") as lock, tempfile.TemporaryDirectory(dir=self._cache) as scratch:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                if not _is_whole(folder):
-                    (staged := Path(scratch, name)).mkdir()
-                    build(staged)
-                    (staged / _IDENTITY).write_bytes(os.urandom(16))
-                    files = (path for path in staged.rglob("*") if path.is_file())
-                    sizes = {str(path.relative_to(staged)): path.stat().st_size for path in files}
-                    (staged / "sizes.json").write_text(json.dumps(sizes))
-                    shutil.rmtree(folder, ignore_errors=True)
-                    staged.rename(folder)
-        return folder
+
+@functools.cache
+def _temporary_folder() -> Path:
+    folder, owner = Path(tempfile.mkdtemp(prefix="keel-rust-")).absolute(), os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # A forked child leaves it to its parent.
+            shutil.rmtree(folder, ignore_errors=True)
+
+    return folder
+
+
+def _built_in(parent: Path, name: str, build: Callable[[Path], None]) -> Path:
+    """One process builds the folder while the others wait, and it appears whole."""
+    import fcntl
+
+    folder = parent / name
+    parent.mkdir(0o700, parents=True, exist_ok=True)
+    _cache._check_private(str(parent))
+    if not _is_whole(folder):
+        with open(f"{folder}.lock", "w") as lock, tempfile.TemporaryDirectory(dir=parent) as scratch:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not _is_whole(folder):
+                (staged := Path(scratch, name)).mkdir()
+                build(staged)
+                (staged / _IDENTITY).write_bytes(os.urandom(16))
+                files = (path for path in staged.rglob("*") if path.is_file())
+                sizes = {str(path.relative_to(staged)): path.stat().st_size for path in files}
+                (staged / "sizes.json").write_text(json.dumps(sizes))
+                shutil.rmtree(folder, ignore_errors=True)
+                staged.rename(folder)
+    return folder
 
 
 def _is_whole(folder: Path) -> bool:
