@@ -15,8 +15,10 @@ import numpy as np
 from cuda.jit._errors import CompileError
 
 CRATE_NAME = "kernels"
-_TOKEN = re.compile(r"->|.", re.S)
-_DEPTHS = dict.fromkeys("<([{", 1) | dict.fromkeys(">)]}", -1)
+# A raw string, a string or a character is one token, since it may hold brackets and commas.
+_TOKEN = re.compile(r"""r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.[^']*|[^'\\])'|->|.""", re.S)
+_DEPTHS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
+_ANGLES = {"<": 1, ">": -1}
 _NAME = re.compile(r"(?:#\[.*?\]\s*)*(?:(?:mut|const)\s+)?(?:r#)?(\w+)\s*(?::(?!:)\s*(.*))?", re.S)
 
 _INSTANCE = """\
@@ -59,10 +61,15 @@ def closure(source: str, /, **captures: Any) -> Closure:
     return Closure(source.strip().removeprefix("move"), typed)
 
 
+def _ended(source: str) -> str:
+    """A piece of Rust that more can follow, even if it ends in a comment."""
+    return f"{source}\n" if "//" in source else source
+
+
 def _spelled(name: str, given: Any) -> str:
     """A generic argument, as Rust writes it."""
     if isinstance(given, str):
-        return given
+        return _ended(given)
     if isinstance(given, bool | int | np.integer):
         return str(given).lower()
     if isinstance(given, np.dtype) or (isinstance(given, type) and issubclass(given, np.generic)):
@@ -109,7 +116,7 @@ class Item(NamedTuple):
         for position, (name, _) in enumerate(self.parameters):
             if name in closures:
                 passed += [(capture, capture, type_) for capture, type_ in closures[name].captures]
-                arguments.append(f"move {closures[name].source.strip()}")
+                arguments.append(f"move {_ended(closures[name].source.strip())}")
             else:
                 passed.append((name, f"__{position}", "_"))
                 arguments.append(f"__{position}")
@@ -148,7 +155,7 @@ def listed_in(ir: str) -> list[Item]:
     """Reads the symbols that the attributes in `marks.rs` leave."""
     items = []
     for symbol in strings_of(r'(?m)^@"keel item;([^"]*)" =', ir):
-        kind, module, options, text = re.sub(r"//[^\n]*|/\*.*?\*/", "", symbol, flags=re.S).split(";", 3)
+        kind, module, options, text = symbol.split(";", 3)  # `stringify!` has dropped the comments.
         name, rest = re.split(r"\s*(?=[<(])", text, maxsplit=1)
         generics, rest = _bracketed(rest) if rest.startswith("<") else ([], rest)
         path = "::".join([*module.split("::")[1:], name])
@@ -163,13 +170,16 @@ def listed_in(ir: str) -> list[Item]:
 
 def _bracketed(text: str) -> tuple[list[str], str]:
     """The parts between commas of the list that the text opens with, and what follows it."""
-    parts, depth, start = [], 0, 1
-    for token in _TOKEN.finditer(text):
+    parts, depth, angles, start = [], 0, 0, 1
+    for token in _TOKEN.finditer(text, 1):
         depth += _DEPTHS.get(token[0], 0)
-        if depth == 0 or (depth == 1 and token[0] == ","):
+        if depth == 0:  # Only within other brackets can `<` and `>` be operators.
+            angles += _ANGLES.get(token[0], 0)
+        is_end = depth < 0 or (angles < 0 and text[0] == "<")
+        if is_end or (depth == angles == 0 and token[0] == ","):
             parts.append(text[start : token.start()].strip())
             start = token.end()
-        if depth == 0:
+        if is_end:
             break
     return [part for part in parts if part], text[start:]
 
