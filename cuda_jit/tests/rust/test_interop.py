@@ -57,6 +57,53 @@ def test_cpp_passes_structs_in_registers(kernels):
     assert Program(source, "c++", ProgramOptions(arch="sm_90")).compile("cubin").code
 
 
+def test_functions_that_differ_have_different_names(toolchain):
+    module = rust.compile("""
+        use keel::device;
+        #[device] pub fn map(f: impl Fn(f32) -> f32, v: f32) -> f32 { f(v) }
+        #[device] pub fn number<const N: i32>() -> i32 { N }
+        #[device] pub fn same<T>(v: T) -> T { v }
+        #[device] pub fn same_f32(v: f32) -> f32 { -v }
+        #[device] pub fn a_b() -> i32 { 1 }
+        #[device] pub fn a_b_() -> i32 { 2 }
+        pub mod a {
+            #[keel::device] pub fn b() -> i32 { 3 }
+            #[keel::device] pub fn c() -> i32 { 4 }
+        }
+    """)
+    closures = [rust.closure(f"|v| v {sign} 2.0") for sign in "+*"]
+    closures += [rust.closure("|v| v + k as f32", k=dtype) for dtype in ("i32", "u8")]
+    functions = [module.function("map", f=closure) for closure in closures]
+    functions += [module.function("number", N=-3), module.function("same", T="f32")]
+    functions += map(module.function, ("a_b_", "a::b"))
+    plain = [module.function("number", N=3), *map(module.function, ("same_f32", "a_b", "a::c"))]
+    assert [one.name for one in plain] == ["rust_number_3", "rust_same_f32", "rust_a_b", "rust_a_c"]
+    assert len({one.name for one in functions + plain}) == len(functions + plain)
+    x, source = np.zeros(4, "f4"), "".join(one.cpp for one in functions + plain)
+    assert Program(source, "c++", ProgramOptions(arch="sm_90")).compile("cubin").code
+    assert apply.compile(functions[0].extern(), x, x.copy(), arch="sm_90").registers
+
+
+def test_names_that_cpp_cannot_have(toolchain):
+    module = rust.compile("""
+        #![allow(non_camel_case_types)]
+        #[derive(Clone, Copy, keel::Plain)] #[repr(C)]
+        pub struct template { pub r#type: u8, pub r#struct: u8, pub größe: u8 }
+        #[derive(Clone, Copy, keel::Plain)] #[repr(C)]
+        pub struct S { pub new: f32, pub new_: f32, pub class: [template; 3] }
+        #[keel::device] pub fn same(s: S) -> S { s }
+    """)
+    caller = """
+        extern "C" __global__ void k(S* s, template_* t) {
+            *s = rust_same(*s);
+            s->new_ = s->new__ + s->class_[0].type + t->struct_ + t->gru00f6u00dfe;
+        }
+    """
+    function = module.function("same")
+    assert Program(function.cpp + caller, "c++", ProgramOptions(arch="sm_90")).compile("cubin").code
+    assert function.operator()["ltoir"]
+
+
 def test_an_operator_is_inlined_at_link_time(kernels):
     operator = kernels.function("larger", T="i32").operator()
     source = f"""

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from cuda.jit import _cache
 from cuda.jit._errors import CompileError
 from cuda.jit.rust import _linking, _signature
 from cuda.jit.rust._compiled import symbol_of
@@ -23,6 +24,18 @@ _OLDEST_GPU = 75
 _C_TYPES = {"?": "bool", "f4": "float", "f8": "double", "i1": "signed char", "i2": "short", "i4": "int"}
 _C_TYPES |= {"i8": "long long", "u1": "unsigned char", "u2": "unsigned short", "u4": "unsigned"}
 _C_TYPES |= {"u8": "unsigned long long"}
+# C++'s keywords, and the macros that compilers define.
+_RESERVED = re.compile(
+    r"""(alignas|alignof|and|and_eq|asm|auto|bitand|bitor|bool|break|case|catch|char|char(8|16|32)_t|class
+    |co_await|co_return|co_yield|compl|concept|const|consteval|constexpr|constinit|continue|decltype|default
+    |delete|do|double|(const|dynamic|reinterpret|static)_cast|else|enum|explicit|export|extern|false|float|for
+    |friend|goto|if|inline|int|long|mutable|namespace|new|noexcept|not|not_eq|nullptr|operator|or|or_eq
+    |private|protected|public|register|requires|return|short|signed|sizeof|static|static_assert|struct|switch
+    |template|this|thread_local|throw|true|try|typedef|typeid|typename|typeof|union|unsigned|using|virtual
+    |void|volatile|wchar_t|while|xor|xor_eq|NULL|errno|linux|unix)_*""",
+    re.X,
+)
+_PLAIN_LABEL = re.compile(r"\w+(::\w+)*(::<[^\W_]+(, [^\W_]+)*>)?", re.ASCII)
 
 
 class Function:
@@ -36,7 +49,10 @@ class Function:
 
     @property
     def name(self) -> str:
-        """Its name in C++: "rust", its path and generic arguments, joined by underscores."""
+        """Its name in C++: "rust", its path and generic arguments, joined by underscores.
+
+        A short digest follows where another function of the crate could have the same, as with any closure.
+        """
         return self._name
 
     @property
@@ -70,7 +86,7 @@ class Function:
     def operator(self) -> dict[str, Any]:
         """The keywords for `cuda.compute.op.RawOp`. As with any RawOp, the data's types are not checked."""
         from cuda.bindings import nvrtc
-        from cuda.jit import _cache, _nvrtc
+        from cuda.jit import _nvrtc
 
         name, count = f"{self.name}_operator", len(self._parameters)
         pointers = ", ".join(f"void* x{k}" for k in range(count + 1))
@@ -110,8 +126,25 @@ def build(crate: Crate, instance: Instance) -> Function:
     tables = re.findall(r"(?m)^\.(?:global|const|shared) .*;", head)
     body = re.sub(r"\bret;", "bra keel_return;", body.rpartition("}")[0])
     lines = (" ".join(line.split()).replace('"', '\\"') for line in [*tables, *body.splitlines()])
-    name = form.symbol.rstrip("_")
-    return Function(name, described, [*filter(None, lines), "keel_return:"])
+    return Function(_name_of(crate, instance), described, [*filter(None, lines), "keel_return:"])
+
+
+def _name_of(crate: Crate, instance: Instance) -> str:
+    label = instance.label
+    name = symbol_of(label).rstrip("_")
+    if name == f"rust_{label}":
+        return name
+    stems = ((symbol_of(one.path).rstrip("_"), one.generics) for one in crate.items if one.kind == "device")
+    claims = sum(name.startswith(f"{stem}_") if generics else name == stem for stem, generics in stems)
+    if claims == 1 and _PLAIN_LABEL.fullmatch(label):
+        return name
+    return f"{name}_{_cache.digest(label, repr(instance.captures))[:8]}"
+
+
+def _identifier(name: str) -> str:
+    """The name of a Rust struct or field, as C++ can have it."""
+    name = re.sub(r"[^\0-\x7f]", lambda letter: f"u{ord(letter[0]):04x}", name.removeprefix("r#"))
+    return f"{name}_" if _RESERVED.fullmatch(name) else name
 
 
 def _declared(layout: Any, name: str) -> str:
@@ -120,7 +153,7 @@ def _declared(layout: Any, name: str) -> str:
             return f"{_C_TYPES[layout]} {name}"
         case [item, int(length)]:
             return _declared(item, f"{name}[{length}]")
-    return f"{layout[0]} {name}"
+    return f"{_identifier(layout[0])} {name}"
 
 
 def _struct_definitions(layout: Any) -> Iterator[str]:
@@ -130,7 +163,8 @@ def _struct_definitions(layout: Any) -> Iterator[str]:
         case [name, size, alignment, *fields]:
             for _, _, field in fields:
                 yield from _struct_definitions(field)
-            members = " ".join(f"{_declared(field, member)};" for member, _, field in fields)
+            name = _identifier(name)
+            members = " ".join(f"{_declared(field, _identifier(member))};" for member, _, field in fields)
             yield f"#ifndef KEEL_RUST_{name}\n#define KEEL_RUST_{name}"
             yield f"struct alignas({alignment}) {name} {{ {members} }};\n#endif"
             yield f'static_assert(sizeof({name}) == {size}, "{name} differs from the Rust struct");'
