@@ -61,6 +61,9 @@ def test_safe_code_cannot(case):
 STRUCT = "#[derive(Clone, Copy, Plain)] {} pub struct S {{ pub a: u8, pub b: {} }}"
 DECLARATIONS = [
     (STRUCT.format("", "f32"), "needs #[repr(C)]"),
+    (STRUCT.format("#[repr(align(8))]", "f32"), "a Plain struct needs #[repr(C)]"),
+    (STRUCT.format("#[repr(C, align(16))]", "u8") + "#[kernel] pub fn k(s: S) {}", "aligned to at most 8"),
+    ("#[kernel(block = 1 << 5)] pub fn k() {}", "each a literal number or tuple"),
     (STRUCT.format("#[repr(C)]", "bool"), "`bool: keel::Plain` is not satisfied"),
     (STRUCT.format("#[repr(C)] #[repr(align(16))]", "u8") + "#[kernel] pub fn k(s: S) {}", "at most 8 bytes"),
     ("#[kernel] fn k() {}", "goes on a function that is declared `pub fn`"),

@@ -43,7 +43,10 @@ macro_rules! Plain {
 #[macro_export]
 #[allow_internal_unsafe]
 macro_rules! plain_struct {
-    ($order:ident #[repr(C)] $($rest:tt)*) => { $crate::plain_struct! { ordered $($rest)* } };
+    ($order:ident #[repr(C $($hints:tt)*)] $($rest:tt)*) => { $crate::plain_struct! { ordered $($rest)* } };
+    ($order:ident #[repr($skipped:tt $($hints:tt)*)] $($rest:tt)*) => {
+        $crate::plain_struct! { $order #[repr($($hints)*)] $($rest)* }
+    };
     ($order:ident #[$($other:tt)*] $($rest:tt)*) => { $crate::plain_struct! { $order $($rest)* } };
     (ordered $visible:vis struct $name:ident { $($(#[$doc:meta])* $open:vis $field:ident: $type:ty),+ $(,)? }) => {
         // SAFETY: every field is `Plain`, or its layout could not be named here.
