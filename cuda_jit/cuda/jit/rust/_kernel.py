@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
+import pickle
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from cuda.core import CUDAError
 from cuda.core.dispatch import Call, Launcher, LaunchPlan, Packer, Shortcut, describe
 from cuda.jit._kernel.extents import DEFAULT_BLOCKS, MOST_THREADS, Extents, extents
 from cuda.jit._target import Target
@@ -69,8 +71,16 @@ class Kernel(Launcher):
         """The PTX, assembled and linked."""
         return self._compiled.build(Target.named(arch).capability, True)[1]
 
-    def __reduce__(self) -> NoReturn:
-        raise TypeError(f"{self._label} is in Rust, so it cannot be pickled: use Module.save and rust.load")
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By value, as `Module.save` writes it: for the architectures built so far, or the current GPU's."""
+        try:
+            arches = sorted({arch for arch, _ in self._compiled.code}) or [Target.named(None).capability]
+        except CUDAError as error:
+            raise pickle.PicklingError(
+                f"{self._label} pickles as compiled code, but it has none yet and there is no GPU to compile "
+                'for: first call its cubin() with each architecture that it will run on, such as "sm_90"'
+            ) from error
+        return _unpickled, (type(self), self._compiled.to_json(arches), dict(self._sources))
 
     def _bind(self, args: Arguments, keywords: dict[str, Any]) -> Arguments:
         names = [parameter.name for parameter in self._passed]
@@ -170,6 +180,10 @@ class Kernel(Launcher):
 
     def __repr__(self) -> str:
         return f"<Rust kernel {self._label}({', '.join(self.dtypes)})>"
+
+
+def _unpickled(kind: type[Kernel], saved: dict[str, Any], sources: Mapping[str, str]) -> Kernel:
+    return kind(Compiled.from_json(saved), sources)
 
 
 class TileKernel(Kernel):

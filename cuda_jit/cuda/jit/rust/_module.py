@@ -59,7 +59,8 @@ class Module:
         if not (self._kernels or self._functions):
             raise ValueError("There is nothing to save yet: first ask for a kernel() or a function()")
         given = [arch] if arch is None or isinstance(arch, str | int) else arch
-        arches = sorted({Target.named(one).capability for one in given})
+        if not (arches := sorted({Target.named(one).capability for one in given})):
+            raise ValueError('arch is empty: give at least one, such as "sm_90", or None for the current GPU')
         contents = {
             "items": list(self._items.values()),
             "sources": self._sources,
