@@ -1,5 +1,6 @@
 """The toolchain, crates of several files, the cache, saved files, and the lints of our own Rust."""
 
+import errno
 import hashlib
 import os
 import pickle
@@ -12,8 +13,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from keel_testing.core import double_environment, run_python
 from keel_testing.rust import ROOT, simulate
 
+from cuda.core import CUDAError
 from cuda.jit import CompileError, rust
 from cuda.jit.rust import _toolchain
 
@@ -89,6 +92,46 @@ def test_headers_of_every_form(toolchain):
     assert repr(module) == "<Rust module of odd>"
 
 
+def test_operators_and_literals_in_a_header_are_not_brackets(toolchain):
+    module = rust.compile(r"""
+        #![allow(unused)]
+        use keel::*;
+        const N: usize = 3;
+        #[kernel]
+        pub fn k<'a, F: Fn([u8; 1 << 1], &'a u8) -> u8, const M: usize>(
+            left: Shared<f32, { 1 << 8 }>,
+            right: Shared<f32, { 512 >> 1 }>,
+            compared: Shared<u8, { if N < 4 && N <= 5 { 128 } else { 1 } }>,
+            matched: Shared<u8, { match N { 3 => 128, _ => 1 } }>,
+            letters: Shared<u8, { '}' as usize + b'\'' as usize - '(' as usize }>,
+            strings: Shared<u8, { "//,\")".len() + r#"/*"]\"#.len() }>,
+            f: F, /* Nested /* comments */ ( */
+            out: Mutable<f32, { 2 >> 1 }>,
+        ) {}
+    """)
+    kernel = module.kernel("k", M=1, f=rust.closure("|a, _| a[0]"))
+    assert list(kernel.dtypes) == ["out"] and kernel._compiled.shared_bytes == 2 * 1024 + 4 * 128
+
+
+def test_what_is_given_as_rust_can_end_in_a_comment(toolchain, monkeypatch):
+    simulate(monkeypatch)
+    module = rust.compile(ROOT / "cuda_jit" / "tests" / "rust" / "tested.rs")
+    scale = module.kernel("apply", T="f32 // items", f=rust.closure("|v| v * k // scaled", k="f32 // factor"))
+    scale(2.0, np.ones(3, "f4"), out := np.zeros(3, "f4"))
+    assert out.tolist() == [2, 2, 2]
+    scale(1e300, np.ones(3, "f4"), out)  # As the manual says, it is rounded and not refused.
+    assert np.isposinf(out).all()
+
+
+@pytest.mark.parametrize("hints", ["C, align(8)", "align(8), C", "C,)] #[repr(align(8)"])
+def test_repr_c_among_other_hints(toolchain, hints):
+    module = rust.compile(f"""
+        #[derive(Clone, Copy, keel::Plain)] #[repr({hints})] pub struct S {{ pub a: f32 }}
+        #[keel::kernel] pub fn k(s: S, out: keel::Mutable<f32>) {{ out.store(0, s.a) }}
+    """)
+    assert module.kernel("k").dtypes["s"].itemsize == 8 and module.kernel("k").cubin(90)
+
+
 def test_a_change_to_any_file_of_a_crate_is_seen_and_nothing_else_recompiles(
     toolchain, tmp_path, monkeypatch
 ):
@@ -113,6 +156,50 @@ def test_a_damaged_runtime_is_rebuilt_and_so_is_what_used_it(toolchain, tmp_path
     assert "98765" in rust.compile(FILL.format(98765)).kernel("fill").ptx(90)
 
 
+def test_a_cache_that_cannot_be_written_costs_a_warning(toolchain, tmp_path):
+    (cache := tmp_path / "cache").mkdir(0o700)
+    (cache / toolchain.sysroot.name).symlink_to(toolchain.sysroot)
+    (cache / f"{toolchain.runtime.name}.lock").mkdir()  # Permissions would not stop root.
+    (temporary := tmp_path / "temporary").mkdir()
+    source = """
+        import sys, warnings
+        from cuda.jit import rust
+
+        with warnings.catch_warnings(record=True, action="always") as said:
+            assert "4321" in rust.compile(sys.argv[1]).kernel("fill").ptx(90)
+        print(*(one.message for one in said))
+    """
+    said = run_python(source, FILL.format(4321), KEEL_CACHE_DIR=str(cache), TMPDIR=str(temporary))
+    assert said == f"Compiled code is not being cached in {cache}: Is a directory. Set KEEL_CACHE_DIR."
+    assert not list(temporary.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("mode", "error", "reason"),
+    [
+        (0o777, None, "others can write to it"),
+        (0o700, OSError(errno.EROFS, "Read-only file system"), "Read-only file system"),
+        (0o700, CompileError("rustc failed:\nNo space left on device (os error 28)"), "No space left"),
+    ],
+)
+def test_what_the_cache_cannot_take_is_built_once_elsewhere(toolchain, tmp_path, mode, error, reason):
+    def build(folder):
+        if error and folder.is_relative_to(tmp_path):
+            raise error
+        built.append(folder)
+
+    tmp_path.chmod(mode)
+    built, fresh = [], _toolchain.Toolchain(toolchain.rustc, tmp_path)
+    with pytest.warns(UserWarning, match=f"not being cached in .*{reason}") as said:
+        (folder,) = {fresh._built(tmp_path.name, build) for _ in range(2)}
+    assert len(said) == len(built) == 1 and folder.is_dir() and not folder.is_relative_to(tmp_path)
+
+
+def test_the_doctor_knows_the_oldest_rust():
+    findings = pytest.importorskip("cuda.pathfinder._doctor.findings")
+    assert findings._OLDEST_RUST == _toolchain._OLDEST
+
+
 @pytest.mark.parametrize("arch", [75, 86, 100, 110, 120])
 def test_other_architectures_assemble(toolchain, kernels, arch):
     for name in ("warps", "tiles::summarise", "quotients", *("rotate", "double_tiles") * (arch >= 90)):
@@ -126,8 +213,9 @@ def test_a_saved_file(toolchain, tmp_path, monkeypatch):
         module.save(path, 90)
     kernel = module.kernel("fill")
     module.save(path, ["sm_80", 90])
-    with pytest.raises(TypeError, match=r"cannot be pickled: use Module\.save"):
-        pickle.dumps(module.kernel("fill"))
+    for nothing in ([], iter(())):
+        with pytest.raises(ValueError, match="arch is empty"):
+            module.save(path, nothing)
     monkeypatch.setenv("RUSTC", "absent")
     loaded = rust.load(path)
     assert [loaded.kernel("fill").cubin(arch) for arch in (80, 90)] == [kernel.cubin(80), kernel.cubin(90)]
@@ -143,6 +231,56 @@ def test_a_saved_file(toolchain, tmp_path, monkeypatch):
         path.write_bytes(data)
         with pytest.raises(ValueError, match=reason):
             rust.load(path)
+
+
+def test_a_kernel_pickles_with_the_architectures_it_was_built_for(toolchain, monkeypatch):
+    def no_gpu(device_id):
+        raise CUDAError("No NVIDIA driver was found")
+
+    monkeypatch.setattr("cuda.core.Device", no_gpu)
+    kernel = rust.compile(FILL.format(7)).kernel("fill")
+    with pytest.raises(pickle.PicklingError, match=r"no GPU to compile for: first call its cubin\(\)"):
+        pickle.dumps(kernel)
+    cubins = [kernel.cubin(80), kernel.cubin(90)]
+    copy = pickle.loads(pickle.dumps(kernel))
+    monkeypatch.setattr(subprocess, "run", None)
+    for one in (copy, pickle.loads(pickle.dumps(copy))):
+        assert [one.cubin(80), one.cubin(90)] == cubins and one._sources == kernel._sources
+    with pytest.raises(ValueError, match="fill was saved for sm_80, sm_90, not sm_100"):
+        copy.cubin(100)
+
+
+@pytest.mark.workspace
+def test_a_kernel_pickles_for_the_current_gpu_and_launches_with_no_rust(toolchain, tmp_path):
+    sender = """
+        import pathlib, pickle, sys
+        from cuda.jit import rust
+
+        module = rust.compile(sys.argv[2])
+        pathlib.Path(sys.argv[1]).write_bytes(pickle.dumps([module.kernel("each"), module.kernel("tiled")]))
+    """
+    receiver = """
+        import pathlib, pickle, sys
+        import numpy as np
+        sys.path.insert(0, sys.argv[2])
+        from keel_testing.core import Double
+        from cuda.core import Array, Device
+
+        Device().set_current()
+        double, out = Double(), Array.from_numpy(np.zeros(8, "f4"))
+        before = double.calls("cuLaunchKernel")
+        for kernel in pickle.loads(pathlib.Path(sys.argv[1]).read_bytes()):
+            kernel(out)
+        print(double.calls("cuLaunchKernel") - before, double.take_faults())
+    """
+    crate = """
+        #[keel::kernel] pub fn each(_out: keel::Disjoint<f32>) {}
+        #[keel::kernel] pub fn tiled(_out: &mut keel::tile::Piece<f32, 32, 4>) {}
+    """
+    run_python(sender, path := tmp_path / "kernels.pickle", crate, **double_environment())
+    assert (
+        run_python(receiver, path, ROOT / "ci" / "testing", RUSTC="absent", **double_environment()) == "2 []"
+    )
 
 
 def lint(toolchain, tool, *arguments, folder):
