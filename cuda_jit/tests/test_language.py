@@ -336,7 +336,7 @@ def test_keywords_defaults_constants_and_declared_types(place):
     x, out = place.put(np.arange(4, dtype="i4")), place.put(np.zeros(4, "f4"))
     affine(x, out, terms=jit.constant(2))
     assert get(out).tolist() == [11, 13, 15, 17]
-    affine(out=out, x=x, factor=3.9, terms=jit.constant(1), bias=0.5)
+    affine(out=out, x=x, factor=np.int64(3), terms=jit.constant(1), bias=0.5)
     assert get(out).tolist() == [1.5, 4.5, 7.5, 10.5]
 
 
