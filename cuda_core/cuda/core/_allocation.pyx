@@ -47,7 +47,8 @@ cdef class Allocation(Handle):
                 remember(self, (<uintptr_t>self.stream.raw, <uintptr_t>self.context), earlier, self.stream_context)
         self.stream, self.stream_context = stream, context
         self.context = stream.context if context is None else context.raw
-        self.thread = <unsigned long>PyThread_get_thread_ident()
+        if <uintptr_t>stream.raw == CU_STREAM_PER_THREAD:
+            self.thread = <unsigned long>PyThread_get_thread_ident()
         return 0
 
     cdef CUstream own_stream(self) noexcept:

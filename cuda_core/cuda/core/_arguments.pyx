@@ -40,6 +40,8 @@ cdef enum:
 
 cdef CUstream NO_STREAM = <CUstream>-1  # for graph nodes
 cdef dict kinds = {}
+cdef object latest_class = int
+cdef Kind latest_kind = INTEGER
 
 
 cdef Kind classify(object kind) except *:
@@ -69,6 +71,16 @@ cdef Kind classify(object kind) except *:
     return ARRAY
 
 
+cdef Kind kind_of(object value) except *:
+    global latest_class, latest_kind
+    if type(value) is not latest_class:
+        known = kinds.get(type(value))
+        if known is None:
+            known = kinds[type(value)] = classify(type(value))
+        latest_kind, latest_class = <Kind><int>known, type(value)
+    return latest_kind
+
+
 cdef bint pack(Kernel kernel, tuple args, char* data, void** slots, CUstream stream) except -1:
     cdef Py_ssize_t i = 0
     cdef bint has_objects = False
@@ -90,13 +102,9 @@ cdef bint pack(Kernel kernel, tuple args, char* data, void** slots, CUstream str
 
 
 cdef bint put(object value, void* slot, size_t size, CUstream stream) except -1:
-    known = kinds.get(type(value))
-    if known is None:
-        known = kinds[type(value)] = classify(type(value))
-    cdef Kind kind = <Kind><int>known
+    cdef Kind kind = kind_of(value)
     if kind == ARRAY:
-        put_array(value, slot, size, stream)
-        return True
+        return put_array(value, slot, size, stream)
     if kind == BUFFER:
         put_buffer(<Buffer>value, slot, size, stream)
         return True
@@ -208,7 +216,8 @@ cdef int put_buffer(Buffer buffer, void* slot, size_t size, CUstream stream) exc
     return put_pointer(allocation.raw, slot, size, buffer)
 
 
-cdef int put_array(object value, void* slot, size_t size, CUstream stream) except -1:
+cdef bint put_array(object value, void* slot, size_t size, CUstream stream) except -1:
+    """Returns whether the array's uses are tracked."""
     cdef ArrayInfo info
     cdef Place place
     dtype = read_array_for(value, &info, stream)
@@ -230,7 +239,8 @@ cdef int put_array(object value, void* slot, size_t size, CUstream stream) excep
             f"the array is not contiguous (shape {tuple(shape)}, byte strides {tuple(strides)}), and the kernel "
             "gets only a pointer; pass a contiguous copy, or the address if the kernel knows the strides"
         )
-    return put_pointer(info.data, slot, size, value)
+    put_pointer(info.data, slot, size, value)
+    return info.is_ours
 
 
 cdef int check_reachable(void* address, int device_id, CUstream stream) except -1:
