@@ -34,7 +34,8 @@ def test_the_host_target(tests, tmp_path):
     (compiler := tmp_path / "c++").write_text(f'#!/bin/sh\nunset LD_PRELOAD\nexec g++ {FLAGS} "$@"\n')
     compiler.chmod(0o700)
     variables = sanitized() | {"CXX": str(compiler), "KEEL_CACHE_DIR": str(tmp_path / "cache")}
-    assert_tests_pass(variables, tests, "-k", "host and not fibers", "-m", "not gpu")
+    left_out = "--ignore=cuda_jit/tests/rust"  # rustc does not start under the sanitizers' run time.
+    assert_tests_pass(variables, tests, left_out, "-k", "host and not fibers", "-m", "not gpu")
 
 
 def test_the_cython_layers(tmp_path):

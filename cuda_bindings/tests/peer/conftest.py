@@ -39,7 +39,8 @@ def compare(request, tmp_path):
     def run(script, scenario, *arguments, known=()):
         """Fails with every difference but those that match a pattern in `known`. Returns our transcript."""
         processes = {}
-        for side, environment in (("keel", {}), ("nvidia", {"PYTHONPATH": str(peer)})):
+        # Under AddressSanitizer, NVRTC as NVIDIA's bindings load it cannot find its built-ins.
+        for side, environment in (("keel", {}), ("nvidia", {"PYTHONPATH": str(peer), "LD_PRELOAD": ""})):
             (folder := tmp_path / side).mkdir(exist_ok=True)
             command = [sys.executable, "-X", "faulthandler", SCENARIOS / script, side, scenario, *arguments]
             processes[side] = subprocess.Popen(
