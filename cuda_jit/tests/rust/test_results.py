@@ -39,9 +39,9 @@ def test_scalars_of_python_and_numpy(kernels, place):
     for given in (values, typed, values):
         scalars[1, 1](*given, out := place.put(np.zeros(7)))
         assert get(out).tolist() == list(values)
-    with pytest.raises(OverflowError, match="a of scalars is a value of int8, which cannot hold 128"):
+    with pytest.raises(OverflowError, match="a of scalars is declared int8, so it must be from -128 to 127"):
         scalars[1, 1](128, *values[1:], out)
-    with pytest.raises(OverflowError, match="d of scalars is a value of uint64, which cannot hold -1"):
+    with pytest.raises(OverflowError, match="d of scalars is declared uint64, so it must be from 0 to"):
         scalars[1, 1](*values[:3], -1, *values[4:], out)
 
 

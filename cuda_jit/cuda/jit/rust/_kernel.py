@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cuda.core import CUDAError
-from cuda.core.dispatch import Call, Launcher, LaunchPlan, Packer, Shortcut, describe
+from cuda.core.dispatch import Call, Launcher, LaunchPlan, Packer, ScalarArgument, Shortcut, describe
 from cuda.jit._kernel.extents import DEFAULT_BLOCKS, MOST_THREADS, Extents, extents
 from cuda.jit._target import Target
 from cuda.jit.rust import _faults, _signature
@@ -35,7 +35,7 @@ class _Route(NamedTuple):
     """A plan, and what Python must still do at each call. If that is nothing, later calls bypass Python."""
 
     plan: LaunchPlan
-    integers: list[tuple[int, range | None]]  # Python ints to hold to a range, or else to make floats.
+    floats: list[int]  # The positions of Python ints that are given for floats.
     checks_overlap: bool
 
 
@@ -96,34 +96,31 @@ class Kernel(Launcher):
         wide = wide or call.is_wide
         if (route := self._routes.get((call.key, block, wide))) is None:
             route = self._routes[call.key, block, wide] = self._route(call, block, wide)
-            if self._shortcut and not (route.integers or route.checks_overlap):
+            if self._shortcut and not (route.floats or route.checks_overlap):
                 self._shortcut.remember(call, block, wide, route.plan)
-        for position, allowed in route.integers:
-            if allowed is None:
-                arguments = (*arguments[:position], float(arguments[position]), *arguments[position + 1 :])
-                call = self._pack(*arguments)
-            elif not allowed.start <= arguments[position] < allowed.stop:
-                name, dtype = self._passed[position].name, self._passed[position].dtype
-                raise OverflowError(
-                    f"{name} of {self._label} is a value of {dtype}, which cannot hold {arguments[position]}"
-                )
+        if route.floats:
+            call = self._pack(*(float(one) if k in route.floats else one for k, one in enumerate(arguments)))
         if route.checks_overlap:
             _signature.check_overlap(self._spans, self._label, call)
         return call, route.plan
 
-    def _check(self, call: Call) -> list[tuple[int, range | None]]:
-        """Raises unless the arguments fit the signature. Returns a route's integers."""
-        integers = []
+    def _check(self, call: Call) -> tuple[list[int], list[tuple[int, Any, Any, str]]]:
+        """Raises unless the arguments fit the signature. Returns a route's floats and a plan's integers."""
+        floats, integers = [], []
         for position, (parameter, given) in enumerate(zip(self._passed, describe(call), strict=True)):
             _signature.check(parameter, given, self._label)
-            dtype = getattr(given, "dtype", None)
-            is_int = getattr(given, "is_python", False) and dtype in (np.int64, np.uint64)
-            if is_int and dtype != parameter.dtype:
-                integers.append((position, _signature.integer_range(parameter.dtype)))
-        return integers
+            if not (isinstance(given, ScalarArgument) and given.is_python and given.dtype.kind in "iu"):
+                continue
+            if parameter.dtype.kind == "f":
+                floats.append(position)
+            elif given.dtype != parameter.dtype:
+                integers.append(
+                    (given.word, given.dtype, parameter.dtype, f"{parameter.name} of {self._label}")
+                )
+        return floats, integers
 
     def _route(self, call: Call, block: Extents | None, wide: bool) -> _Route:
-        integers, compiled = self._check(call), self._compiled
+        (floats, integers), compiled = self._check(call), self._compiled
         written = [span for span in self._spans if span.parameter.is_written]
         # With no grid given, the launcher covers every array that it keeps apart from the others.
         exclusive = [span for span in written if block or span.parameter.kind == "disjoint"]
@@ -144,9 +141,10 @@ class Kernel(Launcher):
             ],
             check_overlap=functools.partial(_signature.check_overlap, self._spans, self._label),
             explain=functools.partial(_faults.explain, self._sources, self._label),
+            integers=integers,
         )
         self._load(plan, call.device_id, wide)
-        return _Route(plan, integers, len(exclusive) < len(written))
+        return _Route(plan, floats, len(exclusive) < len(written))
 
     def _choose_block(self, given: Extents | None) -> Extents:
         label, form = self._label, self._compiled.form

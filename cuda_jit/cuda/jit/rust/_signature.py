@@ -118,10 +118,6 @@ def _shown(given: Argument) -> str:
     return "None" if given is None else "a tuple or a list"
 
 
-def integer_range(dtype: np.dtype[Any]) -> range | None:
-    return range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if dtype.kind in "iu" else None
-
-
 class Span(NamedTuple):
     """An array of a call: its number among the arrays, and the word that holds its address."""
 
