@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from keel_testing.core import eventually, read
 
+from cuda.bindings import driver
 from cuda.core import LaunchConfig, LegacyPinnedMemoryResource
 from cuda.core import graph as graphs
 from cuda.core._driver import driver_version
@@ -100,6 +101,17 @@ def test_updates_replace_only_what_is_given(definition, kernel, ints, go):
     add.update(kernel=kernel("nothing"), args=())
     go(definition)
     assert copy.to_numpy().tolist() == [1, 1]
+
+
+def test_a_copy_at_an_offset_is_not_updated(definition, ints):
+    values, copy = ints(1, 2), ints(0, 0)
+    move = definition.memcpy(copy.buffer, values.buffer, 4)
+    _, params = driver.cuGraphMemcpyNodeGetParams(move.handle)
+    params.srcXInBytes, params.srcPitch = 4, 8
+    assert driver.cuGraphMemcpyNodeSetParams(move.handle, params) == (driver.CUresult.CUDA_SUCCESS,)
+    with pytest.raises(NotImplementedError, match="one contiguous range"):
+        move.update(size=8)
+    assert move.size == 4
 
 
 def test_a_node_keeps_its_buffer_until_it_and_its_executables_let_go(definition, kernel, tracker, stream, go):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cuda.compute import algorithms
-from cuda.compute._engine.items import BOOL, INT64, UNBOUNDED
+from cuda.compute._engine.items import BOOL, INT64, UNBOUNDED, summed_in
 from cuda.compute._engine.survey import Survey, dtype_of, survey
 from cuda.compute._results import Results, as_output, first, single
 from cuda.compute.iterators import (
@@ -25,7 +25,7 @@ from cuda.compute.op import OpKind
 from cuda.jit import embed
 from cuda.jit.embed import Scalar, Type
 
-_FLOAT32, _UINT64 = embed.type_of("float32"), embed.type_of("uint64")
+_UINT64 = embed.type_of("uint64")
 
 
 def _one(_: Any) -> int:
@@ -49,12 +49,12 @@ def _first_greatest(a: Any, b: Any) -> Any:
 
 
 def _sum_types(item: Type) -> tuple[Type, Type]:
-    """Of the running total and of the result. Integers widen as in NumPy; 16-bit floats add up in 32 bits."""
+    """Of the running total and of the result. Integers widen as in NumPy."""
     if not isinstance(item, Scalar):
         raise TypeError(f"Only numbers can be summed, not {item!r}: give an operator to reduce() or scan()")
     if item.kind in "biu":
         return (_UINT64, _UINT64) if item.kind == "u" else (INT64, INT64)
-    return (_FLOAT32 if item.size == 2 else item), item
+    return summed_in(item), item
 
 
 class Lazy:

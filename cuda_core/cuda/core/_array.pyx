@@ -26,8 +26,12 @@ from operator import index
 
 import numpy
 
-LOST_MASK = "A masked array would lose its mask: pass its filled() or compressed()"
 cdef object dtype_type = numpy.dtype
+
+
+def refuse_masked(kind):
+    if issubclass(kind, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        raise TypeError("A masked array would lose its mask: pass its filled() or compressed()")
 
 
 cdef class Array:
@@ -68,8 +72,7 @@ cdef class Array:
     @staticmethod
     def from_numpy(a, *, stream=None):
         """A copy of a host array, in C order. The copy is complete when this returns."""
-        if isinstance(a, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
-            raise TypeError(LOST_MASK)
+        refuse_masked(type(a))
         a = numpy.asarray(a, order="C")
         cdef Array self = Array.empty(a.shape, a.dtype, stream=stream)
         if self.size:

@@ -27,7 +27,7 @@ import sys
 
 import numpy
 
-from cuda.core._array import LOST_MASK, ArrayView
+from cuda.core._array import ArrayView, refuse_masked
 
 
 cdef extern from "numpy/ndarraytypes.h":  # Only inline accessors, so NumPy's C API needs no import.
@@ -67,9 +67,8 @@ cdef class Reader:
             self.route = OWN_BUFFER
         elif issubclass(kind, ArrayView):
             self.route = OWN_VIEW
-        elif issubclass(kind, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
-            raise TypeError(LOST_MASK)
         elif issubclass(kind, numpy.ndarray):
+            refuse_masked(kind)
             self.route = NUMPY
         elif issubclass(kind, (int, float, complex, str, bytes, type, type(None), numpy.generic)):
             self.route = NOT_AN_ARRAY

@@ -86,10 +86,11 @@ def write(key: str, data: bytes) -> None:
     except OSError as error:
         with contextlib.suppress(OSError):
             os.remove(partial)
-        reason = error.strerror or error
-        warnings.warn(
-            f"Compiled code is not being cached in {root}: {reason}. Set KEEL_CACHE_DIR.", stacklevel=1
-        )
+        warn_of_no_cache(root, error.strerror or str(error))
+
+
+def warn_of_no_cache(root: str, reason: str) -> None:
+    warnings.warn(f"Compiled code is not being cached in {root}: {reason}. Set KEEL_CACHE_DIR.", stacklevel=1)
 
 
 def _trim(root: str, limit: int) -> None:

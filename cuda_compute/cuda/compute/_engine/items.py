@@ -17,6 +17,12 @@ BOOL, INT64 = embed.type_of("bool"), embed.type_of("int64")
 _CACHES = {"stream": "streaming", "global": "global_only", "volatile": "uncached"}
 
 
+def summed_in(item: Type) -> Type:
+    """Sums of 16-bit floats are taken in 32 bits."""
+    is_half = isinstance(item, Scalar) and item.kind == "f" and item.size == 2
+    return embed.type_of("float32") if is_half else item
+
+
 class Use(NamedTuple):
     """One array behind an iterator. Item i is the array's item first + step * i, unless it is `scattered`."""
 

@@ -88,9 +88,9 @@ def functor(
 def order(unit: Unit, name: str, argument: Argument, first: Type, second: Type) -> Code:
     """A comparison to sort or search by. `<` is no order among NaNs, so LESS and GREATER put them on top."""
     kind, result = argument.key if isinstance(argument, Group) else None, embed.type_of("bool")
-    if first != second or not (kind is OpKind.LESS or kind is OpKind.GREATER):
-        return functor(unit, name, argument, [first, second], result)
-    a, b = (unit.real_parts(embed.Code(side, first)) for side in ("ab" if kind is OpKind.LESS else "ba"))
+    is_built_in = first == second and (kind is OpKind.LESS or kind is OpKind.GREATER)
+    sides = "ab" if kind is OpKind.LESS else "ba"
+    a, b = (unit.real_parts(embed.Code(side, first)) if is_built_in else [] for side in sides)
     if not a or not all(isinstance(part.type, Scalar) for part in a):
         return functor(unit, name, argument, [first, second], result)
     unit.include("compute/order.cuh")

@@ -6,24 +6,18 @@ from typing import Any
 
 from cuda.compute._engine.algorithm import Algorithm
 from cuda.compute._engine.builder import NOTHING, Builder, Plan, layout
-from cuda.compute._engine.items import BOOL, INT64, Items
+from cuda.compute._engine.items import BOOL, INT64, Items, summed_in
 from cuda.compute.algorithms._scan import scanner
 from cuda.compute.algorithms._segmented_reduce import segment_offsets
 from cuda.compute.algorithms._transform import copier
 from cuda.compute.iterators import ConstantIterator
 from cuda.compute.op import OpKind
 from cuda.core.dispatch import Call
-from cuda.jit.embed import Scalar, Tuple, Type, type_of
+from cuda.jit.embed import Tuple, Type
 
 
 def _running_type(code: Builder, result: Type) -> Type:
-    """Sums of 16-bit floats are taken in 32 bits."""
-    is_half = isinstance(result, Scalar) and result.kind == "f" and result.size == 2
-    return (
-        type_of("float32")
-        if is_half and getattr(code.arguments["op"], "key", None) is OpKind.PLUS
-        else result
-    )
+    return summed_in(result) if getattr(code.arguments["op"], "key", None) is OpKind.PLUS else result
 
 
 class _ReduceByKey(Algorithm):

@@ -10,7 +10,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -138,10 +137,7 @@ class Toolchain:
                 if not (full := _FULL.search(str(error))):
                     raise
                 reason = full[0]
-            warnings.warn(
-                f"Compiled code is not being cached in {self._cache}: {reason}. Set KEEL_CACHE_DIR.",
-                stacklevel=1,
-            )
+            _cache.warn_of_no_cache(str(self._cache), reason)
             self._uncached.add(name)
         return _built_in(_temporary_folder(), name, build)
 
