@@ -21,6 +21,8 @@ def main(put: Any) -> None:
     compute.sort(x.view("u4")), compute.sort(x, y), compute.sort(x, less=OpKind.LESS)
     compute.sort(put((floats < 0.9).astype("u4")))
     compute.top_k(x, 10), compute.top_k(x, 5000), compute.segmented_scan(x, offsets)
+    compute.top_k(put(np.tile(floats, 6)), 9000)
+    compute.top_k_into(d_in=x, d_out=put(floats), k=9000, num_items=offsets[-1:])
     compute.lower_bound(d_data=y, num_items=COUNT, d_values=x, num_values=COUNT, d_out=put(floats))
     compute.segmented_reduce(d_in=x, d_out=y, op=OpKind.PLUS, h_init=np.float32(0), **ends)
     compute.segmented_sort(d_in_keys=x, d_out_keys=y, num_items=COUNT, order=SortOrder.ASCENDING, **ends)

@@ -32,12 +32,9 @@ def test_every_kernel_compiles(capability, monkeypatch):
     ends = {"start_offsets_in": offsets[:1], "end_offsets_in": offsets[1:], "num_segments": 1}
     compute.sum(x), compute.argmax(x), compute.scan(x), compute.filter(x, bool), compute.map(x, abs)
     compute.sort(x.view("u4")), compute.sort(x, y), compute.sort(x, less=OpKind.LESS), compute.merge(x, y)
-    (
-        compute.top_k(np.zeros(3000, "f4"), 2500),
-        compute.histogram(x, 4, 0, 1),
-        compute.run_length_encode(x),
-        compute.segmented_scan(x, offsets),
-    )
+    compute.histogram(x, 4, 0, 1), compute.run_length_encode(x), compute.segmented_scan(x, offsets)
+    for size, k in ((3000, 2500), (2**21, 2500), (2**22, 2**21)):  # Each is sorted in another way.
+        compute.top_k(np.zeros(size, "f4"), k)
     compute.lower_bound(d_data=x, num_items=9, d_values=y, num_values=2, d_out=count)
     compute.segmented_reduce(d_in=x, d_out=y, op=OpKind.PLUS, h_init=x[0], **ends)
     compute.segmented_sort(d_in_keys=x, d_out_keys=y, num_items=2000, order=SortOrder.ASCENDING, **ends)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from keel_testing.compute import REALS, across, assert_same, drawn, get, stable_order
+from keel_testing.compute import PLACES, REALS, across, assert_same, drawn, get, stable_order
 
 from cuda import compute
 from cuda.compute import DoubleBuffer, OpKind, SortOrder
+from cuda.compute.algorithms import _sample_sort, _top_k
 
 
 @across("int8", "uint32", "float64", on_gpu=REALS)
@@ -159,21 +160,58 @@ def test_top_k(draw, place, dtype):
 @pytest.mark.parametrize("runs", [1, 32, 2**20])
 def test_top_k_guesses_well_in_sorted_runs(place, runs):
     """A wrong guess gives the right result too, but a thousand times later."""
-    from cuda.compute.algorithms._top_k import run_top_k
-
     x = place.put(np.tile(np.arange(2**20 // runs, dtype=np.float32), runs))
     given = (x, place.garbage(100, "float32"), None, None, len(x), 100, True, None)
-    storage = place.garbage(run_top_k(*given, None), "uint8")
-    run_top_k(*given, storage)
+    storage = place.garbage(_top_k.run_top_k(*given, None), "uint8")
+    _top_k.run_top_k(*given, storage)
     state = 0 if place.name == "gpu" else -storage.ctypes.data % 128
     listed = get(storage)[state + 24 : state + 32].view(np.uint64).item()
     assert 100 <= listed < (12_000 if runs == 2**20 else 3000)
 
 
-@pytest.mark.parametrize("k", [100, 3000])
-def test_top_k_does_not_depend_on_its_sample(place, monkeypatch, k):
-    monkeypatch.setattr("cuda.compute.algorithms._top_k._capacity", lambda n, k, tile: k)
-    x = np.random.default_rng(0).integers(0, 500, 30_000).astype(np.float32)
+SORTING_METHODS = ["SAMPLE_SORT_INPUT", "SAMPLE_SORT_LIST", "MERGE_SORT_LIST"]
+
+
+def force_top_k(monkeypatch, method):
+    """Sizes choose the method, and some would need more items than fibers can handle."""
+    monkeypatch.setattr(_top_k, "_method", lambda n, k: _top_k._Method[method])
+
+
+@pytest.mark.parametrize("place", PLACES[1:], indirect=True)
+@pytest.mark.parametrize("dtype", ["int16", "float64"])
+@pytest.mark.parametrize("method", SORTING_METHODS)
+@drawn
+def test_every_sort_of_top_k(draw, place, monkeypatch, method, dtype):
+    force_top_k(monkeypatch, method)
+    x = draw.keys(max(draw.size(), 2049), dtype)
+    k = draw.one_of(len(x), 2049, draw.integer(2049, len(x)))
+    values, indices = compute.top_k(place.put(x), k)
+    best = stable_order(x, descending=True)[:k]
+    assert_same(indices, best)
+    assert_same(values, x[best])
+
+
+@pytest.mark.parametrize("place", PLACES[1:], indirect=True)
+@pytest.mark.parametrize("method", SORTING_METHODS)
+def test_every_sort_of_top_k_leaves_out_what_a_filter_drops(place, monkeypatch, method):
+    force_top_k(monkeypatch, method)
+    x = np.random.default_rng(0).integers(0, 1000, 20_000).astype(np.int32)
+    on_place = place.put(x)
+    for limit in (0, 1, 100, 900):
+        kept = np.flatnonzero(x < limit)
+        indices = compute.lazy(on_place).filter(lambda v: v < limit).top_k(5000)[1]  # noqa: B023
+        assert_same(indices, kept[stable_order(x[kept], descending=True)[:5000]])
+
+
+@pytest.mark.parametrize(
+    ("method", "k"), [("PICK_FROM_LIST", 100), *((method, 30_000) for method in SORTING_METHODS)]
+)
+def test_top_k_does_not_depend_on_its_samples(place, monkeypatch, method, k):
+    """A list overflows, and with no list buckets are too large for their blocks."""
+    force_top_k(monkeypatch, method)
+    monkeypatch.setattr(_top_k, "_capacity", lambda n, k: k)
+    monkeypatch.setattr(_sample_sort, "_buckets", lambda n: 16)
+    x = np.random.default_rng(0).integers(0, 500, 60_000).astype(np.float32)
     assert_same(compute.top_k(place.put(x), k)[1], stable_order(x, descending=True)[:k])
 
 

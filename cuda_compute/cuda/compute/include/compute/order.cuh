@@ -89,7 +89,7 @@ template <class Bits, class Index> struct alignas(2 * sizeof(Choose<(sizeof(Bits
 struct RankedLess {
   template <class R> KEEL_INLINE bool operator()(const R& a, const R& b) const {
     if constexpr (sizeof(R) == 8) return (u64(a.rank) << 32 | a.index) < (u64(b.rank) << 32 | b.index);
-    else return a.rank < b.rank || (a.rank == b.rank && a.index < b.index);
+    else return (a.rank < b.rank) | (a.rank == b.rank & a.index < b.index);  // With no branch.
   }
 };
 

@@ -12,6 +12,7 @@ template <class R> using CutOffBins = decltype(R::index)[1 << CUT_OFF_BITS];
 
 // Stands for no item.
 template <class R> KEEL_INLINE R worst() { return {decltype(R::rank)(~0ull), decltype(R::index)(~0ull)}; }
+template <class R> KEEL_INLINE bool is_hole(const R& item) { return item.index == worst<R>().index; }
 template <class R> KEEL_INLINE R better(const R& a, const R& b) { return RankedLess()(b, a) ? b : a; }
 
 // Calls visit(item, i) for each of source(0) to source(count - 1) that is an item.
@@ -24,14 +25,14 @@ KEEL_INLINE void for_each_ranked(Source source, i64 count, Visit visit) {
     for (int k = 0; k < 4; k++) items[k] = first + k * THREADS < count ? source(first + k * THREADS) : worst<R>();
     KEEL_UNROLL
     for (int k = 0; k < 4; k++)
-      if (items[k].index != worst<R>().index) visit(items[k], first + k * THREADS);
+      if (!is_hole(items[k])) visit(items[k], first + k * THREADS);
   }
 }
 
 template <class R> struct Extent {
   R first, last;
 
-  KEEL_INLINE bool holds(const R& item) const { return !RankedLess()(item, first) && !RankedLess()(last, item); }
+  KEEL_INLINE bool holds(const R& item) const { return !RankedLess()(item, first) & !RankedLess()(last, item); }
   KEEL_INLINE Extent operator+(const Extent& other) const {
     return {better(first, other.first), RankedLess()(last, other.last) ? other.last : last};
   }

@@ -4,7 +4,8 @@
 // takes from it a cut-off that, all but certainly, at least k items and not many more will pass. The second
 // streams the input and lists those items. The third checks the guess, and should it be wrong goes back to
 // the input, slowly; the result never depends on the sample. For a small k that kernel also picks and places
-// the winners. For a large k the list is merge-sorted.
+// the winners. For a large k the list is sorted: by sample_sort.cuh, or if it may be too long for that by
+// merge_sort.cuh. Where a list would drop few items, sample_sort.cuh takes the input itself.
 #pragma once
 #include "compute/filters.cuh"
 #include "compute/gpu/cut_off.cuh"
@@ -24,6 +25,14 @@ template <class R> struct TopKState {
 template <class R, class Ranking, class X> KEEL_INLINE R ranked(const X& x, i64 index) {
   return is_kept(x) ? R{Ranking::of(value_of(x)), decltype(R::index)(index)} : worst<R>();
 }
+
+template <class R, class Ranking, class In> struct RankedItems {
+  using Value = R;
+  In in;
+
+  KEEL_INLINE R load(i64 i) const { return ranked<R, Ranking>(in.load(i), i); }
+};
+template <class R, class Ranking, class In> KEEL_INLINE auto ranked_items(In in) { return RankedItems<R, Ranking, In>{in}; }
 
 // Each thread draws one item from its own stretch of the input. The k best items are expected to hold
 // k / stretch of the samples. The cut-off is the sample six standard deviations further down. Where that is
