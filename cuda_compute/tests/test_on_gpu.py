@@ -88,8 +88,10 @@ def test_large_sorts(torch):
     assert torch.equal(torch.from_dlpack(compute.sort(x)), values)
     assert torch.equal(torch.from_dlpack(compute.argsort(x)), order)
     assert torch.equal(torch.from_dlpack(compute.argsort(x, less=OpKind.LESS)), order)
-    for k in (1, 1024, 2**20):
+    for k in (1, 1024, 5000, 2**20, 1_700_000, 2**22):
         assert torch.equal(torch.from_dlpack(compute.top_k(x, k, largest=False)[1]), order[:k])
+    whole = x[: 2**21].double()  # The most that is sorted with no list.
+    assert torch.equal(torch.from_dlpack(compute.top_k(whole, 2**21)[1]), (-whole).sort(stable=True)[1])
 
 
 def test_work_follows_pytorchs_current_stream(torch):
@@ -158,6 +160,46 @@ def test_capture_in_a_graph(torch):
         expected = x[x % 3 == 0].sort().values
         assert torch.equal(ordered[: count.item()], expected) and total.item() == expected.sum().item()
         assert torch.equal(best, x.topk(9).values)
+
+
+@pytest.mark.parametrize("captured", [False, True])
+def test_segmented_calls_keep_their_order_though_their_two_kernels_overlap(torch, captured):
+    """Each call reads what the last wrote. Long segments come and go."""
+    n, rounds, segments = 1 << 20, 40, 300
+    x, ordered = (torch.zeros(n, dtype=torch.int32, device="cuda") for _ in range(2))
+    totals, copies = (x.new_zeros(rounds, segments) for _ in range(2))
+    start, seen = torch.randint_like(x, 1000), x.new_zeros(rounds, n)
+    offsets = (torch.rand(rounds, segments + 1, device="cuda").sort().values * n).int()
+    offsets[::3] = offsets[::3] // 16  # All are short.
+    offsets[1::3] = offsets[1::3] // 300_000 * 300_000  # A few are long.
+
+    def job():
+        for r in range(rounds):
+            ends = {"start_offsets_in": offsets[r, :-1], "end_offsets_in": offsets[r, 1:]}
+            ends["num_segments"] = segments
+            compute.unary_transform(d_in=start, d_out=x, op=lambda v: v ^ r, num_items=n)  # noqa: B023
+            order = compute.SortOrder.ASCENDING
+            compute.segmented_sort(d_in_keys=x, d_out_keys=ordered, num_items=n, order=order, **ends)
+            compute.unary_transform(d_in=ordered, d_out=seen[r], op=OpKind.NEGATE, num_items=n)
+            compute.segmented_reduce(d_in=seen[r], d_out=totals[r], op=OpKind.PLUS, h_init=0, **ends)
+            compute.unary_transform(d_in=totals[r], d_out=copies[r], op=OpKind.NEGATE, num_items=segments)
+
+    job()
+    graph = torch.cuda.CUDAGraph()
+    if captured:
+        with torch.cuda.graph(graph):
+            job()
+    for _ in range(10):
+        start.random_(1000)
+        torch.cuda._sleep(20_000_000)  # So that the calls queue up.
+        graph.replay() if captured else job()
+        for r in range(rounds):
+            running = torch.cat([x.new_zeros(1), start ^ r]).cumsum(0)
+            assert torch.equal(copies[r].long(), running[offsets[r].long()].diff())
+            covered = slice(*offsets[r, [0, -1]].tolist())
+            segment = torch.repeat_interleave(offsets[r].diff())
+            expected = (segment * 1024 + (start ^ r)[covered]).sort().values % 1024
+            assert torch.equal(-seen[r, covered], expected.int())
 
 
 def test_threads_share_a_prepared_object(torch):

@@ -122,15 +122,17 @@ class Unit:
         blocks_per_multiprocessor: int = 1,
         shared_bytes: int = 0,
         overlapped: bool = False,
+        orders_itself: bool = False,
     ) -> Entry:
         """A kernel. In `body`, each name in `extra` is one of the words that a launch adds.
 
         An overlapped kernel is set up while the previous kernel of its stream finishes, where the GPU can.
+        With `orders_itself`, its body must call `await_previous_kernel` and `admit_next_kernel`.
         """
         self.include("keel/simt.cuh")
         words = self._words + len(extra)
         blocks = max(min(blocks_per_multiprocessor, self.target.threads_per_multiprocessor // threads), 1)
-        if overlapped:
+        if overlapped and not orders_itself:
             body = f"keel::await_previous_kernel();\n  keel::admit_next_kernel();\n  {body}"
         self._entry_texts.append(
             f"KEEL_KERNEL({name}, {threads}, {blocks}, {words}) {{\n{self._name_words(extra)}  {body};\n}}"

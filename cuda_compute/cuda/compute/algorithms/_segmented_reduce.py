@@ -70,7 +70,9 @@ class _SegmentedReduce(Algorithm):
 
         def add(name: str, call: str, *words: str) -> Entry:
             extra = ["size", "list", "key", *words]
-            return code.kernel(name, "segmented_reduce", f"{job}.{call}", extra, shape, overlapped=True)
+            return code.kernel(
+                name, "segmented_reduce", f"{job}.{call}", extra, shape, overlapped=True, orders_itself=True
+            )
 
         reduce_batch = add("reduce_batch", "reduce_batch(batch, may_post)", "batch", "may_post")
         reduce_posted = add("reduce_posted", "reduce_posted()")

@@ -35,14 +35,14 @@ template <class T> KEEL_INLINE T& dynamic_shared() {
 }
 
 // A kernel launched as `overlapped` may be set up while its predecessor in the stream still runs.
-// It must call this before it touches global memory.
+// It must call this before it ends, and before it touches global memory that the predecessor may still use.
 KEEL_INLINE void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-// Lets an overlapped successor be set up from now on. It still waits for this kernel's results.
+// Lets an overlapped successor start, once one thread of every block has called this or the block has ended.
 KEEL_INLINE void admit_next_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");

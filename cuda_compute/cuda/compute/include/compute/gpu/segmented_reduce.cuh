@@ -2,7 +2,7 @@
 //
 // A block takes a batch of segments. A thread reduces a short one, a warp a medium one and the block a
 // long one. Segments that would hold the block up are cut into parts and posted to a list instead. A second
-// kernel, which ends at once if there is no list, shares out the parts; whichever block finishes a segment's
+// kernel, which is idle if there is no list, shares out the parts; whichever block finishes a segment's
 // last part combines them. How a segment is cut depends only on its length, so the result does not depend
 // on who reduces it. Traffic: one read.
 #pragma once
@@ -64,6 +64,7 @@ template <class S, bool COMMUTES, class In, class Out, class Op, class Init, cla
     bool fits = first + parts <= capacity;
     for (u32 part = 0; part < u32(parts) && first + part < capacity; part++)
       slots()[first + part] = {fits ? index : -1, part, 0};
+    fence();
     return fits;
   }
 
@@ -92,10 +93,12 @@ template <class S, bool COMMUTES, class In, class Out, class Op, class Init, cla
     int thread = thread_index();
     i64 first = i64(block_index()) * batch;
     int count = least<i64>(segments - first, batch);
+    await_previous_kernel();
     S::read_ahead(offsets, first, segments, batch);
     if (batch == 1) {  // There is nothing to sort out, so the loads need not wait for a barrier.
       Segment only = Segment::at(offsets, first, limit);
       if (only.length > MEDIUM_SEGMENT && only.length <= PART_ITEMS) {
+        admit_next_kernel();
         T total = reduce_by_block<S, COMMUTES>(in, op, only.begin, only.end());
         if (thread == 0) store_total(out, first, init, op, total);
         return;
@@ -112,6 +115,7 @@ template <class S, bool COMMUTES, class In, class Out, class Op, class Init, cla
       if (is_long && through > BLOCK_BUDGET && post(first + thread, Parts(own).count())) kept[thread].length = 0;
       sync_block();
     }
+    admit_next_kernel();
 
     if (thread < count && is_short) {
       if (own.length == 0) store_empty(out, first + thread, init);
@@ -130,8 +134,9 @@ template <class S, bool COMMUTES, class In, class Out, class Op, class Init, cla
       if (kept[k].length > MEDIUM_SEGMENT) reduce_long(first + k, kept[k]);
   }
 
-  KEEL_INLINE void reduce_posted() const {
-    if (!list->gate.is_open(key)) return;
+  KEEL_INLINE void reduce_posted() const { list->gate.serve(key, [&] { share_out_parts(); }); }
+
+  KEEL_INLINE void share_out_parts() const {
     KEEL_SHARED u32 next;
     bool leads = thread_index() == 0;
     u32 posted = least<u64>(list->posted, capacity);
@@ -159,8 +164,6 @@ template <class S, bool COMMUTES, class In, class Out, class Op, class Init, cla
       if (leads) next = after;
       sync_block();
     }
-    sync_block();  // Every thread has seen the gate open.
-    if (leads) list->gate.leave(block_count());
   }
 };
 
