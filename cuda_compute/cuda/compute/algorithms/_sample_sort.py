@@ -17,7 +17,8 @@ MOST_ITEMS = _BUCKET.threads * _GROUPED_ITEMS
 def _buckets(n: int) -> int:
     """Of 512 items while that leaves multiprocessors idle, and then of 1,024.
 
-    At that mean size, one bucket in 200,000 is too large for `_BUCKET`: in one call of 100, at the most items.
+    At that mean size, one bucket in 200,000 is too large for `_BUCKET`. With the most buckets, that is one
+    call in 100.
     """
     return min(max(divide_up(n, 1024), min(divide_up(n, 512), 256), 16), _MOST_BUCKETS)
 
