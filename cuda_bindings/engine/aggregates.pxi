@@ -90,6 +90,14 @@ cdef Block store_all(Codec item, tuple values):
     return block
 
 
+cdef int detach(Struct view) except -1:
+    """Gives a view of one struct a copy of its own."""
+    cdef Block copy = store_all(view.codec, (view,))
+    copy.keep(NULL, view.block)  # A buffer that the view has exported points there.
+    view.codec.adopt(view, copy)
+    return 0
+
+
 cdef view_all(Codec item, char* at, Py_ssize_t count, Struct parent):
     """A list, or one object if the items are of a class that can hold many."""
     cdef Py_ssize_t i
@@ -192,9 +200,13 @@ cdef class Array(Codec):
 
     cdef object store(self, char* at, value):
         of_bytes = isinstance(value, bytes) and self.item.size == 1
-        cdef Block block = store_all(self.item, tuple(value) if of_bytes else as_items(value))
+        cdef tuple values = tuple(value) if of_bytes else as_items(value)
+        cdef Block block = store_all(self.item, values)
         if block.count > self.count or (block.count < self.count and self.counter is None):
             raise ValueError(f"expected {'at most ' if self.counter else ''}{self.count} items, got {block.count}")
+        for each in values:  # Assigning copies, so what was assigned must not go on viewing this array.
+            if isinstance(each, Struct) and at <= (<Struct>each).at < at + self.size:
+                detach(<Struct>each)
         memcpy(at, block.data, block.count * self.item.size)
         if self.counter:
             self.counter.set(at, block.count)
@@ -203,15 +215,19 @@ cdef class Array(Codec):
 
 @cython.final
 cdef class List(Codec):
-    """A `T*` field. Assigning copies the items; the struct then owns the copy."""
+    """A `T*` field. Assigning copies the items; the struct then owns the copy.
+
+    An `output` is set by C. Until then it reads as zeroed items, as many as its counter says.
+    """
 
     cdef object get_item  # Called late, because a struct may point to its own kind.
     cdef Counter counter
     cdef object wrap
+    cdef bint output
 
-    def __init__(self, get_item, Counter counter=None, wrap=None):
+    def __init__(self, get_item, Counter counter=None, wrap=None, bint output=False):
         self.size = self.align = 8
-        self.get_item, self.counter, self.wrap = get_item, counter, wrap
+        self.get_item, self.counter, self.wrap, self.output = get_item, counter, wrap, output
 
     cdef object view(self, char* at, Struct parent):
         cdef char* items = (<char**>at)[0]
@@ -223,6 +239,10 @@ cdef class List(Codec):
             holder = parent.codec.adopt(None, block)
             automatic = self.counter is not None and self.counter.automatic
             count = min(count, holder._length) if automatic else holder._length
+        elif items == NULL and self.output:
+            count = self.counter.get(at)
+            holder = parent.codec.adopt(None, (<Codec?>self.get_item()).blank(count))
+            items = holder.at
         if items == NULL:
             items = at
         if self.wrap is not None:

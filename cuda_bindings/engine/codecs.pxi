@@ -247,7 +247,7 @@ cdef class String(Codec):
 
 @cython.final
 cdef class Text(Codec):
-    """`char[n]` that holds a terminated string."""
+    """`char[n]` that holds a string. Bytes may fill it; a `str` is always terminated."""
 
     cdef bint as_str
 
@@ -259,8 +259,8 @@ cdef class Text(Codec):
 
     cdef object store(self, char* at, value):
         cdef bytes text = as_bytes(value)
-        if len(text.rstrip(b"\0")) >= self.size:
-            raise ValueError(f"at most {self.size - 1} bytes fit, got {len(text)}")
+        if len(text.rstrip(b"\0")) > self.size - self.as_str:
+            raise ValueError(f"at most {self.size - self.as_str} bytes fit, got {len(text)}")
         memset(at, 0, self.size)
         memcpy(at, PyBytes_AS_STRING(text), min(len(text), self.size))
 

@@ -74,6 +74,12 @@ cdef class Block:
     cdef Py_ssize_t last_count
 
     def __dealloc__(self):
+        cdef char** pointer
+        if self.allocation == NULL and self.kept:  # Someone else's struct is left no pointer to freed items.
+            for place, items in self.kept.items():
+                pointer = <char**><uintptr_t>place
+                if pointer != NULL and type(items) is Block and pointer[0] == (<Block>items).data:
+                    pointer[0] = NULL
         PyMem_Free(self.allocation)
 
     cdef int keep(self, char* at, referent) except -1:

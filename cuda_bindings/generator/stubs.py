@@ -141,7 +141,7 @@ class _Writer:
                 return "builtins.str" if as_str else "builtins.bytes"
             case ("Bytes", _):
                 return "builtins.bytes"
-            case ("Array", item, _, _, wrap) | ("List", (_, item), _, wrap):
+            case ("Array", item, _, _, wrap) | ("List", (_, item), _, wrap, *_):
                 return "Any" if wrap else self.several(item)
         return _SCALARS[codec[0]]
 

@@ -202,7 +202,9 @@ class Types:
                 return ("Text", array[1], self.dialect.raises)
             case "items" if array := array_of(resolved):
                 return ("Array", self.codec(array[0]), array[1], counter, self.numpy_view(array[0]))
-            case "items" | "borrowed" if item := pointee(resolved):
+            case "borrowed" if counter and (item := pointee(resolved)):
+                return ("List", ("late", self.codec(item)), counter, self.numpy_view(item), True)
+            case "items" if item := pointee(resolved):
                 item = "unsigned char" if item == "void" else item
                 return ("List", ("late", self.codec(item)), counter, self.numpy_view(item))
             case "kernel arguments":

@@ -4,6 +4,7 @@ import ctypes
 import pickle
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -71,6 +72,35 @@ def test_a_zeroed_struct_is_passed_with_its_version(in_child, tmp_path):
             ctypes.addressof(seen), nvml.NvlinkSetBwMode_v1.from_buffer(bytearray(12))
         )
         assert seen.value == 1 << 24 | 12
+
+
+def test_a_request_pads_short_bytes_and_refuses_long_ones():
+    from cuda.bindings._internal import requests
+
+    name = "device_get_conf_compute_gpu_attestation_report"
+    parts = {f".{name}": lambda report: None, "Report": nvml.ConfComputeGpuAttestationReport}
+    parts[f".{name}"].__doc__ = ""
+    request = {
+        "passed": [],
+        "takes": {"nonce": "nonce"},
+        "classes": ["Report"],
+        "grows": "",
+        "returns": "nonce",
+    }
+    send = requests.function(SimpleNamespace(get=parts.get, module="nvml"), name, request)
+    assert send(b"abc").tobytes() == b"abc" + bytes(29)
+    with pytest.raises(ValueError, match="expected 32 items, got 33"):
+        send(bytes(33))
+
+
+def test_an_enum_member_may_have_a_docstring():
+    from cuda.bindings._internal._fast_enum import FastEnum
+
+    class Mode(FastEnum):
+        OFF = 0
+        ON = 1, "Running."
+
+    assert (list(Mode), Mode(1).__doc__) == ([0, 1], "Running.")
 
 
 def test_nvml_has_an_exception_for_each_status():

@@ -77,6 +77,45 @@ def test_a_struct_owns_the_items_of_its_pointer_fields():
     assert ([int(attribute.id) for attribute in earlier], config.attrs) == ([2, 8], [])
 
 
+def test_assigning_an_array_copies_even_its_own_items():
+    planes = runtime.cudaEglFrame().frame
+    first = planes.pPitch[0]
+    first.pitch = 64
+    assert planes.pPitch[0].pitch == 64
+    planes.pPitch = [first] * 3
+    first.pitch = 128
+    assert (first.pitch, [plane.pitch for plane in planes.pPitch]) == (128, [64] * 3)
+
+
+@pytest.mark.parametrize("cls", [driver.CUDA_CONDITIONAL_NODE_PARAMS, runtime.cudaConditionalNodeParams])
+def test_an_output_that_cuda_has_not_set_reads_as_null_handles(cls):
+    parameters = cls(size=3)
+    before = bytes(parameters)
+    assert [int(graph) for graph in parameters.phGraph_out] == [0, 0, 0]
+    assert bytes(parameters) == before and cls().phGraph_out == []
+
+
+def test_a_view_leaves_no_pointer_to_the_items_that_die_with_it():
+    config = driver.CUlaunchConfig(numAttrs=1)
+    before, view = bytes(config), driver.CUlaunchConfig(_ptr=config.getPtr())
+    view.attrs = [driver.CUlaunchAttribute(id=2)]
+    assert config.attrs[0].id == 2
+    del view
+    assert bytes(config) == before
+
+    view = driver.CUlaunchConfig(_ptr=config.getPtr())
+    view.attrs, config.attrs = [driver.CUlaunchAttribute(id=2)], [driver.CUlaunchAttribute(id=8)]
+    del view
+    assert config.attrs[0].id == 8
+
+
+def test_bytes_may_fill_a_text_field():
+    properties = runtime.cudaDeviceProp(name=b"x" * 256)
+    assert properties.name == b"x" * 256
+    with pytest.raises(ValueError, match="at most 256 bytes fit, got 257"):
+        properties.name = b"x" * 257
+
+
 def test_a_struct_keeps_a_buffer_alive_while_it_points_to_it():
     copy, data = driver.CUDA_MEMCPY2D(), np.zeros(8)
     copy.srcHost, address, alive = data, data.ctypes.data, weakref.ref(data)

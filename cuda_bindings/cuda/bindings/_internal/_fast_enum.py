@@ -23,10 +23,13 @@ class FastEnumMetaclass(type):
     def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any]) -> None:
         super().__init__(name, bases, namespace)
         cls._by_name, cls._by_value = {}, {}
-        for key, value in namespace.items():
+        for key, given in namespace.items():
+            value, doc = given if type(given) is tuple and len(given) == 2 else (given, None)
             if type(value) is int and not key.startswith("__"):
                 if value not in cls._by_value:  # Otherwise this name is an alias.
                     cls._by_value[value] = _new_member(cls, key, value)
+                    if doc:
+                        cls._by_value[value].__doc__ = doc
                 cls._by_name[key] = cls._by_value[value]
                 setattr(cls, key, cls._by_value[value])
 
@@ -54,7 +57,7 @@ class FastEnumMetaclass(type):
 
 
 class FastEnum(int, metaclass=FastEnumMetaclass):
-    """Like `enum.IntEnum`."""
+    """Like `enum.IntEnum`. A member is a value, or a value and its docstring."""
 
     _name: str
 

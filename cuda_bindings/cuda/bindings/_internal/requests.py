@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from cuda.bindings._internal import engine
+
 _MAX_QUERIES = 8
 
 
@@ -25,7 +27,11 @@ def function(namespace: Any, name: str, request: dict[str, Any]) -> Callable[...
     def send(cls: Any, arguments: dict[str, Any]) -> Any:
         struct = cls()
         for argument, field in takes.items():
-            setattr(struct, field, arguments[argument])
+            value, codec = arguments[argument], struct._fields[field].codec
+            fixed_length = isinstance(codec, engine.Array) and codec.counter is None
+            if fixed_length and isinstance(value, bytes):
+                value = value.ljust(codec.size, b"\0")
+            setattr(struct, field, value)
         leading = [arguments[argument] for argument in passed]
         if grows:
             fill(lambda: call(*leading, struct), struct, grows, namespace.get("InsufficientSizeError"))
