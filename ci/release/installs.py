@@ -2,6 +2,7 @@
 
 import collections
 import json
+import re
 import shutil
 import sys
 import tempfile
@@ -69,6 +70,13 @@ class Environment:
         if (counted := json.loads(self.python(sample, "--json", text))) != collections.Counter(WORDS):
             raise ReleaseError(f"The word count is wrong: {counted}")
 
+    def run_readmes(self, root: Path) -> None:
+        """Their examples assert their own results."""
+        for page in (root / "README.md", *root.glob("cuda_*/README.md")):
+            if examples := re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+                (script := self.prefix / "examples.py").write_text("\n".join(examples))
+                self.python(script)
+
 
 def _requirement(component: Component, source: str, folder: Path, python: str) -> str:
     if source == "git":
@@ -126,7 +134,8 @@ def test(root: Path, source: str, folder: Path, python: str = THIS_PYTHON) -> No
         environment.require_keel(components(root))
         environment.python("-c", HAS_TOOLKIT)
         environment.count_words(root)
-        say(f"  the {LABEL} builds are imported, NVRTC compiles, and the word count is right")
+        environment.run_readmes(root)
+        say(f"  the {LABEL} builds are imported, NVRTC compiles, and the demo and the READMEs' examples run")
         install("numba-cuda")
         install("cuda-cccl")
         environment.require_keel(components(root))

@@ -23,9 +23,13 @@ def sdist_of(component: Component, folder: Path) -> Path:
     return _existing(folder, f"{_stem(component)}.tar.gz", "")
 
 
-def wheel_of(component: Component, folder: Path, python: str = THIS_PYTHON) -> Path:
+def wheel_pattern(component: Component, python: str = THIS_PYTHON) -> str:
     tag = f"cp{python.replace('.', '')}" if component.is_compiled else "py3"
-    return _existing(folder, f"{_stem(component)}-{tag}-*.whl", f" --python {python}")
+    return f"{_stem(component)}-{tag}-*.whl"
+
+
+def wheel_of(component: Component, folder: Path, python: str = THIS_PYTHON) -> Path:
+    return _existing(folder, wheel_pattern(component, python), f" --python {python}")
 
 
 def _existing(folder: Path, pattern: str, option: str) -> Path:

@@ -1,6 +1,8 @@
 """Makes releases in a temporary worktree. The checkout changes only at the end, by a fast-forward."""
 
 import contextlib
+import hashlib
+import itertools
 import shutil
 import tempfile
 import tomllib
@@ -39,21 +41,24 @@ def pinned(root: Path, names: Sequence[str]) -> dict[str, str]:
     }
 
 
+def _checksum(file: Path) -> str:
+    """A line for `sha256sum --check`."""
+    return f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}"
+
+
 class Stage:
     def __init__(self, root: Path, scratch: Path, pythons: Sequence[str]) -> None:
         self.root, self.tree, self._dist = root, scratch / "tree", scratch / "dist"
         self.environment = Environment.create(scratch / "venv")
         self._pythons = list(dict.fromkeys([THIS_PYTHON, *pythons]))
-        self._tags: list[str] = []
-        self._files: list[Path] = []
+        self._files: dict[str, list[Path]] = {}  # Of each new tag.
 
     def install(self, component: Component, plan: Plan | None = None) -> None:
         """Builds and installs a component. With a plan, that is its next release."""
         if plan:
             set_version(component, plan.version)
             plans.changelog(component, plan.version, "--yes")
-            self._tags.append(component.tag(plan.version))
-            self._files += packages.build(component, self._dist, self._pythons)
+            self._files[component.tag(plan.version)] = packages.build(component, self._dist, self._pythons)
         else:
             packages.build(component, self._dist)
         self.environment.install(packages.wheel_of(component, self._dist))
@@ -64,16 +69,13 @@ class Stage:
     def install_last_release(self, component: Component) -> None:
         """What users have is the last release, whatever has been committed since."""
         if last := component.last_release():
-            git(
-                self.root,
-                "clone",
-                "--quiet",
-                "--branch",
-                component.tag(last),
-                self.root,
-                self.tree.with_name(component.name),
-            )
-            component = Component(self.tree.with_name(component.name), component.name)
+            tag, tree = component.tag(last), self.tree.with_name(component.name)
+            git(self.root, "clone", "--quiet", "--branch", tag, self.root, tree)
+            component = Component(tree, component.name)
+            released = git(self.root, "tag", "--list", "--format=%(contents)", tag)
+            for wheel in (self.root / "dist").glob(packages.wheel_pattern(component)):
+                if _checksum(wheel) in released:
+                    return self.environment.install(wheel)
         self.install(component)
 
     def test(self, component: Component) -> None:
@@ -90,15 +92,18 @@ class Stage:
         git(self.tree, "commit", "--message", subject)
         commit = git(self.tree, "rev-parse", "HEAD")
         with contextlib.ExitStack() as undo:
-            for tag in self._tags:
-                git(self.root, "tag", "--annotate", "--message", subject, tag, commit)
+            for tag, files in self._files.items():
+                message = "\n".join([subject, "", *map(_checksum, files)])
+                git(self.root, "tag", "--annotate", "--message", message, tag, commit)
                 undo.callback(git, self.root, "tag", "--delete", tag)
             git(self.root, "merge", "--ff-only", commit)
             undo.pop_all()
         (self.root / "dist").mkdir(exist_ok=True)
-        for file in self._files:
+        for file in itertools.chain(*self._files.values()):
             shutil.copy(file, self.root / "dist")
-        say(f"Committed, and tagged {', '.join(self._tags)}. The packages are in dist/; nothing is uploaded.")
+        say(
+            f"Committed, and tagged {', '.join(self._files)}. The packages are in dist/; nothing is uploaded."
+        )
 
 
 @contextlib.contextmanager
@@ -107,9 +112,7 @@ def staged(root: Path, pythons: Sequence[str]) -> Iterator[Stage]:
         raise ReleaseError(f"A release is made from a commit. Commit or stash these first:\n{changes}")
     if problems := [fault for component in components(root) for fault in faults(component)]:
         raise ReleaseError("\n".join(problems))
-    git(
-        root, "var", "GIT_COMMITTER_IDENT"
-    )  # Fails now, not after the tests, if git does not know who commits.
+    git(root, "var", "GIT_COMMITTER_IDENT")  # Fails now, not after the tests, if git has no identity.
     with tempfile.TemporaryDirectory() as scratch:
         stage = Stage(root, Path(scratch), pythons)
         git(root, "worktree", "add", "--detach", stage.tree)

@@ -71,14 +71,14 @@ def release(root: Path, toolkit: str, pythons: Sequence[str]) -> None:
             set_version(bindings, line)
         add_fragment(bindings, "toolkit", f"Generated from the headers of CUDA {toolkit}.")
         for component in components(stage.tree):
-            plan = None
             if component == bindings:
-                plan = plans.plan(component, None)
+                stage.install(component, plans.plan(component, None))
             elif component.fragments():
-                plan = plans.plan(component, compatibility.current_api(Component(root, component.name)))
+                api = compatibility.current_api(Component(root, component.name))
+                stage.install(component, plans.plan(component, api))
             else:
                 _require_released(component)
-            stage.install(component, plan)
+                stage.install_last_release(component)
             stage.test(component)
         _write_manifest(stage.tree, toolkit)
         stage.land(f"Release for CUDA {toolkit}")

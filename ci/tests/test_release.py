@@ -30,7 +30,7 @@ def pretend_released(scratch, name="alpha"):
     scratch.git("tag", component.tag(component.version))
 
 
-def test_a_release_and_the_next(scratch, monkeypatch):
+def test_a_release_and_the_next(scratch, monkeypatch, capsys):
     monkeypatch.setenv("CUDA_PYTHON_REPOSITORY_URL", "https://example.invalid/keel")
     pretend_released(scratch)
     scratch.define("alpha", "def area(width, height=1): ...\ndef volume(): ...")
@@ -60,6 +60,14 @@ def test_a_release_and_the_next(scratch, monkeypatch):
     task(scratch, "release", "omega")
     assert scratch.git("describe") == "cuda-omega-v2.0.0"
     assert "Requires cuda-alpha 1.3.0." in scratch.read("cuda_omega/CHANGELOG.md")
+    assert "Building cuda-alpha" not in capsys.readouterr().out.partition("Committed")[2]
+
+    # A wheel of later code has the released one's name, but not the checksum in its tag.
+    task(scratch, "dist", "alpha")
+    scratch.write("cuda_omega/changes/+it.fixed.md", "The change.")
+    scratch.commit()
+    task(scratch, "release", "omega")
+    assert capsys.readouterr().out.count("Building cuda-alpha") == 2
 
 
 @pytest.mark.parametrize(
