@@ -62,9 +62,6 @@ class Stage:
         else:
             packages.build(component, self._dist)
         self.environment.install(packages.wheel_of(component, self._dist))
-        if plan:
-            api = self.environment.python(compatibility.SURFACE, f"cuda.{component.name}")
-            compatibility.write_snapshot(component, api)
 
     def install_last_release(self, component: Component) -> None:
         """What users have is the last release, whatever has been committed since."""
@@ -79,10 +76,12 @@ class Stage:
         self.install(component)
 
     def test(self, component: Component) -> None:
-        """Runs a component's own tests on the installed packages."""
+        """Records the installed API, which may need optional packages, and runs the component's tests."""
         tools = pinned(self.tree, TEST_PACKAGES)
         self.environment.install(*tools.values())
         self.environment.require_keel(with_requirements(component))
+        api = self.environment.python(compatibility.SURFACE, f"cuda.{component.name}")
+        compatibility.write_snapshot(component, api)
         options = ["-q", "-m", "not workspace", *(["-n", "auto"] if "pytest-xdist" in tools else [])]
         report = self.environment.python("-m", "pytest", *options, component.folder / "tests", cwd=self.tree)
         say(f"Tested {component.distribution}: {report.splitlines()[-1]}")
