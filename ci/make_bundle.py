@@ -4,6 +4,7 @@ It holds Keel's wheels, a folder of wheels for each list in ci/bundle, the Rust 
 samples and benchmarks as built for sm_90, the Rust programs, and C++ CUB if nvcc is here.
 """
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -14,7 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 BUNDLE = ROOT / "build" / "gpu-bundle"
 COMPONENTS = ("pathfinder", "bindings", "core", "jit", "compute", "math", "tile")
-LIMIT = 50 * 2**20
+LIMIT = 48 * 2**20
 
 
 def python(*arguments: object) -> str:
@@ -23,6 +24,18 @@ def python(*arguments: object) -> str:
     if done.returncode:
         sys.exit(f"{done.stdout}{done.stderr}{' '.join(command)} failed")
     return done.stdout.strip()
+
+
+def build_wheels() -> None:
+    shutil.rmtree(BUNDLE / "keel", ignore_errors=True)
+    for name in COMPONENTS:
+        python("-m", "build", "--wheel", "--no-isolation", "--outdir", BUNDLE / "keel", f"cuda_{name}")
+
+
+def download_peers() -> None:
+    for wanted in sorted((ROOT / "ci" / "bundle").glob("*.txt")):
+        shutil.rmtree(folder := BUNDLE / wanted.stem, ignore_errors=True)
+        python("-m", "pip", "download", "--no-deps", "--only-binary=:all:", "-r", wanted, "-d", folder)
 
 
 def save_rust_kernels() -> None:
@@ -37,28 +50,28 @@ def save_rust_kernels() -> None:
         shutil.make_archive(str(BUNDLE / "rust"), "xztar", scratch, "rust")
 
 
-def main() -> None:
-    shutil.rmtree(BUNDLE, ignore_errors=True)
-    for name in COMPONENTS:
-        python("-m", "build", "--wheel", "--no-isolation", "--outdir", BUNDLE / "keel", f"cuda_{name}")
-    for wanted in sorted((ROOT / "ci" / "bundle").glob("*.txt")):
-        python(
-            "-m",
-            "pip",
-            "download",
-            "--no-deps",
-            "--only-binary=:all:",
-            "-r",
-            wanted,
-            "-d",
-            BUNDLE / wanted.stem,
-        )
-    save_rust_kernels()
+def save_cub() -> None:
     if shutil.which("nvcc"):
         libraries = python(ROOT / "benchmarks" / "build_cub.py").splitlines()[-1]
         shutil.make_archive(str(BUNDLE / "cub"), "gztar", libraries)
     else:
         print("nvcc is not on PATH, so the benchmarks will have no C++ CUB to compare with.")
+
+
+PARTS = {"keel": build_wheels, "peers": download_peers, "rust": save_rust_kernels, "cub": save_cub}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"renew only these, of {', '.join(PARTS)}")
+    chosen = parser.parse_args().parts
+    if unknown := set(chosen) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    if not chosen:
+        shutil.rmtree(BUNDLE, ignore_errors=True)
+    BUNDLE.mkdir(parents=True, exist_ok=True)
+    for part in chosen or PARTS:
+        PARTS[part]()
     size = sum(path.stat().st_size for path in BUNDLE.rglob("*"))
     print(f"{BUNDLE.relative_to(ROOT)}: {size / 2**20:.1f} MiB")
     if size > LIMIT:
