@@ -309,14 +309,14 @@ class TopK(Case):
 
 
 class Segmented(Case):
-    """Segments of one `length`, or with `lopsided` half of the items in one more."""
+    """Segments of one `length`, and a last one with the rest. With `lopsided` that is half of the items."""
 
     length, lopsided = 16, False
 
     def set_up(self) -> None:
-        self.offsets = torch.arange(0, self.n + 1, self.length, dtype=torch.int32, device="cuda")
-        if self.lopsided:
-            self.offsets = torch.cat([self.offsets[: self.n // 2 // self.length + 1], self.offsets[-1:]])
+        last = self.n // 2 if self.lopsided else self.n - 1
+        starts = torch.arange(0, last + 1, self.length, dtype=torch.int32, device="cuda")
+        self.offsets = torch.cat([starts, starts.new_tensor([self.n])])
         self.m = len(self.offsets) - 1
         self.ends = {"start_offsets_in": self.offsets[:-1], "end_offsets_in": self.offsets[1:]}
         self.arrays += [self.offsets]
@@ -354,7 +354,8 @@ class SegmentedSort(Segmented):
         return two_calls(sort, num_items=self.n, num_segments=self.m, **given)
 
     def is_right(self) -> bool:
-        return torch.equal(self.y, self.x.view(-1, self.length).sort().values.view(-1))
+        padded = torch.nn.functional.pad(self.x, (0, -self.n % self.length), value=torch.inf)
+        return torch.equal(self.y, padded.view(-1, self.length).sort().values.view(-1)[: self.n])
 
 
 class Bounds(Case):

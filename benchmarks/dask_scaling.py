@@ -1,7 +1,7 @@
 """cuda.compute on a local Dask cluster, with each worker held to one of two cores.
 
 `speed` prints {job: seconds} with one worker and with two, and for a sort in one process. `cupy` does so
-for one worker with CuPy chunks. `memory` shows how a worker's peak follows the data.
+for one worker with CuPy chunks. `memory` prints the higher peak of two workers, in MiB, for three inputs.
 """
 
 import json
@@ -102,12 +102,13 @@ def cupy() -> None:
 
 
 def memory() -> None:
-    for chunks, chunk in ((16, CHUNK), (256, CHUNK), (64, 4 * CHUNK)):
-        for name in ("map-filter-sum", "scan", "top 1,024"):
-            with start(2) as client, client.cluster:
-                seconds(name, chunks, chunk)
-                peak = max(client.run(peak_mib).values())
-            print(f"{name}, {chunks} chunks of {chunk * 8 >> 20} MiB: a worker's peak is {peak} MiB")
+    def peak(name: str, chunks: int, chunk: int) -> int:
+        with start(2) as client, client.cluster:
+            seconds(name, chunks, chunk)
+            return max(client.run(peak_mib).values())
+
+    inputs = ((16, CHUNK), (256, CHUNK), (64, 4 * CHUNK))
+    print(json.dumps({name: [peak(name, *one) for one in inputs] for name in JOBS if name != "sort"}))
 
 
 if __name__ == "__main__":

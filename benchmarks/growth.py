@@ -1,5 +1,9 @@
-"""How the host target's time and memory grow when an algorithm gets ten times the items."""
+"""How the host target's time and memory grow when an algorithm gets ten times the items.
 
+Prints {job: {"ns" and "bytes": [for an item of the smaller input, of the larger]}}.
+"""
+
+import json
 import statistics
 import time
 from collections.abc import Callable
@@ -42,9 +46,11 @@ def measure(job: Callable[[Any], object], x: Any) -> tuple[float, float]:
 
 def main() -> None:
     x = np.random.default_rng(0).integers(0, 1 << 40, 10 * COUNT)
+    results = {}
     for name, job in JOBS.items():
-        (short, small), (long, large) = measure(job, x[:COUNT]), measure(job, x)
-        print(f"{name}: {short:.2f} then {long:.2f} ns an item; {small:.1f} then {large:.1f} bytes an item")
+        times, peaks = zip(measure(job, x[:COUNT]), measure(job, x), strict=True)
+        results[name] = {"ns": times, "bytes": peaks}
+    print(json.dumps(results))
 
 
 if __name__ == "__main__":

@@ -169,11 +169,10 @@ def main() -> None:
             runs["keel"] = functools.partial(ours[grid, THREADS], *arguments)
         return contest.compare(runs, is_right)  # type: ignore[arg-type]
 
-    a, b, c = (each.view(-1, SIDE, SIDE)[k] for k, each in enumerate((x, x, out)))
-    expected = (a.double() @ b.double()).float()
-    results["product in registers"] = beside(
-        product, (32, 32), (a, b, c), (SIDE,), lambda: torch.allclose(c, expected, 1e-4)
-    )
+    for name, n in (("product in registers", SIDE), ("product in registers, of 3,200³", 3200)):
+        a, b, c = (each.view(-1)[: 3 * n * n].view(3, n, n)[k] for k, each in enumerate((x, x, out)))
+        is_right = functools.partial(torch.allclose, c, (a.double() @ b.double()).float(), 1e-4)
+        results[name] = beside(product, (n // 128, n // 128), (a, b, c), (n,), is_right)
 
     bodies, pulls = x.view(-1, 4)[:BODIES], out.view(-1)[: 3 * BODIES].view(-1, 3)
     apart = bodies[None, :, :3].double() - bodies[:8, None, :3]

@@ -5,6 +5,7 @@ The C++ has 32-bit indices and restricted pointers, and is compiled by the same 
 
 import functools
 import json
+import math
 import statistics
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ from cuda.core import Device, LaunchConfig, Program, ProgramOptions, launch
 from cuda.jit import Disjoint, Mutable, block, kernel, shared, thread
 
 SIDE, TILE, ROWS, ROUNDS, CALLS = 16384, 32, 8, 15, 5
+SHAPES = {"": (SIDE, SIDE), " of 10,007 x 15,013": (10_007, 15_013), " of 3,001 x 4,999": (3001, 4999)}
 SOURCE = """
 extern "C" __global__ void saxpy(float a, const float* __restrict__ x, float* __restrict__ y, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -101,29 +103,36 @@ class Contest:
                 run()
             (after := stream.record(options={"timing_enabled": True})).sync()
             times[name].append((after - before) / CALLS)
-        return {name: round(statistics.median(samples), 4) for name, samples in times.items()}
+        return {name: round(statistics.median(samples), 5) for name, samples in times.items()}
 
     def beside_cpp(self, kernel_of: Callable[[str, bool], Any]) -> dict[str, dict[str, float]]:
         """`kernel_of(name, checked)` gives the kernel to set beside the C++ of that name."""
-        x, start, out, tiles = self.x, self.start, self.out, SIDE // TILE
         code = Program(SOURCE, "c++", ProgramOptions(arch=f"sm_{self.device.arch}")).compile("cubin")
+        results = {}
+        for suffix, shape in SHAPES.items():
+            for name, (grid, threads, arguments, sizes, expected) in self._cases(*shape).items():
+                config = LaunchConfig(grid=grid, block=threads)
+                peer = (self.device.default_stream, config, code.get_kernel(name))
+                runs: Runs = {
+                    "c++": functools.partial(launch, *peer, *arguments, *sizes),
+                    "checked": functools.partial(kernel_of(name, True)[grid, threads], *arguments),
+                    "unchecked": functools.partial(kernel_of(name, False)[grid, threads], *arguments),
+                }
+                results[name + suffix] = self.compare(runs, functools.partial(arguments[-1].equal, expected))
+        return results
+
+    def _cases(self, height: int, width: int) -> dict[str, tuple[Any, ...]]:
+        """Each kernel's grid, block and arguments, the sizes that C++ also takes, and the right output."""
+        shape, count = (height, width), height * width
+        x, start, out = (each.view(-1)[:count].view(shape) for each in (self.x, self.start, self.out))
         relaxed, flat = start.clone(), (np.float32(2), x.view(-1), out.view(-1))
         relaxed[1:-1, 1:-1] = 0.25 * (x[:-2, 1:-1] + x[2:, 1:-1] + x[1:-1, :-2] + x[1:-1, 2:])
-        cases = {
-            "saxpy": (SIDE**2 // 256, 256, flat, (SIDE**2,), start + 2 * x),
-            "stencil": ((tiles, SIDE // ROWS), (TILE, ROWS), (x, out), (SIDE, SIDE), relaxed),
-            "transpose": ((tiles, tiles), (TILE, ROWS), (x, out), (SIDE, SIDE), x.T),
+        across, threads = math.ceil(width / TILE), (TILE, ROWS)
+        return {
+            "saxpy": (math.ceil(count / 256), 256, flat, (count,), (start + 2 * x).view(-1)),
+            "stencil": ((across, math.ceil(height / ROWS)), threads, (x, out), shape, relaxed),
+            "transpose": ((across, math.ceil(height / TILE)), threads, (x, out.view(x.T.shape)), shape, x.T),
         }
-        results = {}
-        for name, (grid, threads, arguments, sizes, expected) in cases.items():
-            peer = (self.device.default_stream, LaunchConfig(grid=grid, block=threads), code.get_kernel(name))
-            runs: Runs = {
-                "c++": functools.partial(launch, *peer, *arguments, *sizes),
-                "checked": functools.partial(kernel_of(name, True)[grid, threads], *arguments),
-                "unchecked": functools.partial(kernel_of(name, False)[grid, threads], *arguments),
-            }
-            results[name] = self.compare(runs, functools.partial(out.equal, expected))
-        return results
 
 
 if __name__ == "__main__":

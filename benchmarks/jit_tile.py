@@ -13,12 +13,16 @@ import re
 import statistics
 import subprocess
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
+import jit_tile_lesson
+import jit_tile_rows
 import torch
-from jit_tile_rows import ROWS, Problem
+from jit_tile_rows import Problem
 
+ROWS = jit_tile_rows.ROWS | jit_tile_lesson.ROWS
 ROUNDS, MOST_CALLS, ROUND_MS = 5, 20, 1.5
 
 
@@ -82,7 +86,14 @@ def main() -> None:
     command = [sys.executable, *sys.argv, "--share"]
     for each in [subprocess.Popen([*command, str(k)]) for k in range(min(options.processes, len(names)))]:
         each.wait()
-    print(json.dumps({name: measure(name, ROWS[name]()) for name in names}))
+    results = {}
+    for name in names:
+        try:
+            results[name] = measure(name, ROWS[name]())
+        except Exception:  # One failure must not lose the other rows.
+            traceback.print_exc()
+            results[name] = {"keel": math.nan, "none": math.nan}
+    print(json.dumps(results))
 
 
 if __name__ == "__main__":

@@ -208,24 +208,24 @@ def narrow_product(side: int, dtype: Any, fast: bool = False) -> Problem:
     return Problem(runs | (triton_products(expected, x, weights.T) if fast else {}), expected, 1e-2)
 
 
-def _attend(backend: Any, causal: bool, *inputs: Tensor) -> Tensor:
+def attend(backend: Any, causal: bool, *inputs: Tensor) -> Tensor:
     with sdpa_kernel(backend):
         return functional.scaled_dot_product_attention(*inputs, is_causal=causal, enable_gqa=True)
 
 
-def _attend_exactly(causal: bool, q: Tensor, *others: Tensor) -> Tensor:
+def attend_exactly(causal: bool, q: Tensor, *others: Tensor) -> Tensor:
     k, v = (each.float().repeat_interleave(q.shape[1] // each.shape[1], 1) for each in others)
-    return _attend(SDPBackend.EFFICIENT_ATTENTION, causal, q.float(), k, v)
+    return attend(SDPBackend.EFFICIENT_ATTENTION, causal, q.float(), k, v)
 
 
 def attention(batch: int, heads: int, shared: int, length: int, width: int, causal: bool) -> Problem:
     inputs = [random(batch, each, length, width) for each in (heads, shared, shared)]
-    runs: Runs = {(side, ""): partial(_attend, each, causal, *inputs) for side, each in BACKENDS.items()}
+    runs: Runs = {(side, ""): partial(attend, each, causal, *inputs) for side, each in BACKENDS.items()}
     for rows, keys in [(128, 128), (128, 64), *[(64, 128), (256, 64)] * (width == 64)]:
         constants = jit.constant(keys), jit.constant(causal)
         found = by_pieces(tile_attention.attention, inputs[0], [(rows, width)], *inputs, *constants)
         (runs["keel", f"{rows} by {keys}"],) = found.values()
-    return Problem(runs, _attend_exactly(causal, *inputs))
+    return Problem(runs, attend_exactly(causal, *inputs))
 
 
 def training(causal: bool) -> Problem:
@@ -236,9 +236,9 @@ def training(causal: bool) -> Problem:
         out = attend(*leaves)
         return torch.autograd.grad(out, leaves, upstream.to(out.dtype))[1]
 
-    runs: Runs = {(side, ""): partial(run, partial(_attend, each, causal)) for side, each in BACKENDS.items()}
+    runs: Runs = {(side, ""): partial(run, partial(attend, each, causal)) for side, each in BACKENDS.items()}
     runs["keel", ""] = partial(run, lambda *given: tile_attention_backward.Attention.apply(*given, causal))
-    return Problem(runs, run(partial(_attend_exactly, causal)).float(), 1e-2)
+    return Problem(runs, run(partial(attend_exactly, causal)).float(), 1e-2)
 
 
 def paged(sequences: int, most: int) -> Problem:

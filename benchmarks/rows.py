@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-FULL_SIZE = 28  # As a power of two.
-OTHER_SIZES = (16, 20, 24)
+FULL_SIZE = 2**28
+OTHER_SIZES = (2**16, 100_003, 2**20, 3_000_017, 2**24, 70_000_027)
 SEGMENT_LENGTHS = (16, 24, 33, 64, 100, 256, 600, 1100, 2100, 4096)  # Set beside a plain reduce.
 FLOOR = 0.8  # For other sizes, 64-bit types and skewed keys.
 _WIDE = {"f32": "f64", "i32": "i64", "u32": "u64"}
@@ -27,6 +27,14 @@ class Row(NamedTuple):
             *wide,
             *((self.dtype, skew) for skew in ("few", "sorted", "equal") * self.has_keys),
         ]
+
+
+def spelt(items: int) -> str:
+    return f"2^{items.bit_length() - 1}" if items.bit_count() == 1 else f"{items:,}"
+
+
+def title(row: str, dtype: str, skew: str = "random", items: int = FULL_SIZE) -> str:
+    return f"{row} {dtype} {spelt(items)} {skew}".removesuffix(" random")
 
 
 ROWS = {

@@ -6,6 +6,7 @@ The GPU groups need PyTorch and the peers, which ci/gpu.sh sets up.
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import os
 import shutil
@@ -14,43 +15,20 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Iterator
+from math import nan
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from compute_cases import CASES
-from rows import FLOOR, FULL_SIZE, OTHER_SIZES, ROWS, SEGMENT_LENGTHS
+from results import Result, Run
 from stacks import environment
-from workers import Job, deal, run_jobs
+from throughput import segments, throughput
+from workers import in_turn
 
 HERE = Path(__file__).parent
-
-
-class Result(NamedTuple):
-    """A `cost` is ours / peer, and must stay below its target. Otherwise it is a speed: peer / ours."""
-
-    name: str
-    ours: float
-    peer: float
-    peer_name: str
-    unit: str
-    must: float
-    aim: float | None = None
-    cost: bool = False
-    note: str = ""
-
-    @property
-    def ratio(self) -> float:
-        return self.ours / self.peer if self.cost else self.peer / self.ours
-
-    @property
-    def is_met(self) -> bool:
-        return self.ratio <= self.must if self.cost else self.ratio >= self.must
-
-    def __str__(self) -> str:
-        times = f"{self.ours:9.4g} {self.peer:9.4g} {self.unit:2} {self.peer_name:7}"
-        verdict = f"{'<=' if self.cost else '>='} {self.must:<5g}{'' if self.is_met else 'MISSED'}"
-        return f"{self.name:46} {times} {self.ratio:7.3f}x {verdict} {self.note}".rstrip()
+HOST_GROUPS = ("host", "dask", "dask-memory", "growth")  # These need no GPU.
 
 
 def output_of(side: str, *arguments: str, **variables: str) -> Any:
@@ -130,12 +108,22 @@ def dask() -> Iterator[Result]:
     )
 
 
-def beside_cpp(kind: str, times: dict[str, dict[str, float]]) -> Iterator[Result]:
-    for name in ("saxpy", "stencil", "transpose"):
-        for mode, must in (("unchecked", 0.95), ("checked", 0.85)):
-            yield Result(
-                f"{kind} {name}, {mode}", times[name][mode], times[name]["c++"], "C++", "ms", must, 1.0
-            )
+def dask_memory() -> Iterator[Result]:
+    for name, (few, many, large) in output_of("keel", "dask_scaling.py", "memory").items():
+        for variant, peak in (("256 chunks of 32 MiB", many), ("64 chunks of 128 MiB", large)):
+            yield Result(f"Dask {name}, {variant}", peak, few, "16 chunks of 32 MiB", "MiB", 0, cost=True)
+
+
+def growth() -> Iterator[Result]:
+    for name, measured in output_of("keel", "growth.py").items():
+        for unit, (short, long) in measured.items():
+            yield Result(f"{name}, {unit} an item", long, short, "a tenth", unit, 0, cost=True)
+
+
+def beside_cpp(kind: str, rows: dict[str, dict[str, float]]) -> Iterator[Result]:
+    for name, times in rows.items():
+        for mode, must in (("unchecked", 0.95), ("checked", 0.85)) if "c++" in times else ():
+            yield Result(f"{kind} {name}, {mode}", times[mode], times["c++"], "C++", "ms", must, 1.0)
 
 
 def kernels() -> Iterator[Result]:
@@ -165,18 +153,20 @@ def tiles() -> Iterator[Result]:
     targets = {"product": (0.85, 1.05), "linear": (1.0, 1.1), "attention": (0.9, 1.1), "causal": (0.9, 1.1)}
     targets |= dict.fromkeys(("INT8", "FP8", "fast", "forward"), (0.85, 1.0))
     targets |= dict.fromkeys(("paged", "experts,"), (1.0, 1.3)) | {"decoder": (1.0, None)}
+    targets |= {"lesson:": (0, None)}
     rows, means = output_of("keel", "jit_tile.py"), {"product": [], "attention": []}
     for name, times in rows.items():
         (kind, *_), (plain, _, variant) = name.split(), name.partition(", ")
-        note = ", ".join(f"{side} {time:.4g}" for side, time in times.items() if side != "keel")
+        peers = {side: time for side, time in times.items() if side != "keel"}
         peer = min(times.keys() - {"keel", "compiled"}, key=times.get)
         if variant.endswith("transposed"):
             yield Result(
-                f"tile {name}", times["keel"], rows[plain]["keel"], "plain", "ms", 0.9, 1.0, note=note
+                f"tile {name}", times["keel"], rows[plain]["keel"], "plain", "ms", 0.9, 1.0, others=peers
             )
             continue
         wanted = (0, None) if variant == "by mma.sync" else targets.get(kind, (0.95, 1.1))
-        yield (result := Result(f"tile {name}", times["keel"], times[peer], peer, "ms", *wanted, note=note))
+        result = Result(f"tile {name}", times["keel"], peers.pop(peer), peer, "ms", *wanted, others=peers)
+        yield result
         means.get("attention" if kind == "causal" else kind + variant, []).append(result)
     for kind, results in means.items():
         own, best = (statistics.geometric_mean(result[k] for result in results) for k in (1, 2))
@@ -246,143 +236,106 @@ def imports() -> Iterator[Result]:
         yield Result(f"import {statement.split()[1]}", ours, theirs, "nvidia", "ms", must, aim)
 
 
-def first() -> Iterator[Result]:
+def first(only: list[str], runs: int) -> Iterator[Result]:
+    """Each call is alone on the machine, where compilers side by side would slow each other."""
     targets = {"reduce": (10, 30), "scan": (6, 20), "select": (6, 20), "sort": (4, 10)}
-
-    def cold_then_warm(job: tuple[str, str]) -> list[float]:
-        with tempfile.TemporaryDirectory() as empty:
-            caches = dict.fromkeys(
-                ("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), empty
+    targets = {name: target for name, target in targets.items() if not only or name.startswith((*only,))}
+    jobs = [(side, name) for _ in range(runs) for name in targets for side in ("keel", "nvidia")]
+    caches = ("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR")
+    with tempfile.TemporaryDirectory() as scratch:
+        commands = [
+            (
+                ["first_result.py", *job],
+                environment(job[0]) | dict.fromkeys(caches, tempfile.mkdtemp(dir=scratch)),
             )
-            return [output_of(job[0], "first_result.py", *job, **caches) for _ in range(2)]
-
-    def medians(job: tuple[str, str]) -> list[float]:
-        """Each run is alone on the machine, where compilers side by side would slow each other."""
-        runs = [cold_then_warm(job) for _ in range(int(os.environ.get("KEEL_FIRST_RUNS", 3)))]
-        return [statistics.median(times) for times in zip(*runs, strict=True)]
-
+            for job in jobs
+        ]
+        cold, warm = in_turn(commands), in_turn(commands)
     for name, target in targets.items():
-        ours, peer = medians(("keel", name)), medians(("nvidia", name))
-        yield Result(f"first {name}, cold", ours[0], peer[0], "nvidia", "s", *target)
-        yield Result(f"first {name}, next process", ours[1], peer[1], "nvidia", "s", 100, 500)
-
-
-def throughput(only: list[str], sides: list[str]) -> Iterator[Result]:
-    groups: dict[tuple[str, str], list[Job]] = {}
-    for name, row in ROWS.items():
-        for dtype, skew in row.variants() if not only or name.startswith((*only,)) else ():
-            jobs = [
-                {"row": name, "dtype": dtype, "skew": skew, "size": size}
-                for size in (FULL_SIZE, *OTHER_SIZES)
-            ]
-            groups.setdefault((row.kind, dtype), []).extend(jobs)
-    processes = {"keel": 4, "cub": 1, "torch": 1, "nvidia": 10}
-    done = run_jobs([share for side in sides for share in deal(side, list(groups.values()), processes[side])])
-    for job in (job for group in groups.values() for job in group):
-        row, name = (
-            ROWS[job["row"]],
-            f"{job['row']} {job['dtype']} 2^{job['size']} {job['skew']}".removesuffix(" random"),
-        )
-        found = {result["side"]: result for result in done if job.items() <= result.items()}
-        errors = "; ".join(
-            f"{side}: {result['error']}" for side, result in found.items() if "error" in result
-        )
-        peers = sorted(
-            (result["ms"], side) for side, result in found.items() if side != "keel" and "ms" in result
-        )
-        if not (peers and "ms" in found["keel"]):
-            yield Result(
-                name, found["keel"].get("ms", float("nan")), float("nan"), "none", "ms", row.must, note=errors
+        for state, times, wanted in (("cold", cold, target), ("next process", warm, (100, 500))):
+            ours, theirs = (
+                [seconds for job, seconds in zip(jobs, times, strict=True) if job == (side, name)]
+                for side in ("keel", "nvidia")
             )
-            continue
-        used, allowed = (
-            found["keel"]["storage"],
-            1.1 * found.get("cub", {}).get("storage", float("inf")) + 2**20,
-        )
-        note = f"storage {used} > {allowed:.0f} {errors}" if used > allowed else errors
-        is_main = (job["dtype"], job["skew"], job["size"]) == (row.dtype, "random", FULL_SIZE)
-        yield Result(
-            name,
-            found["keel"]["ms"],
-            *peers[0],
-            "ms",
-            *((row.must, row.aim) if is_main else (FLOOR, None)),
-            note=note,
-        )
+            medians = (nan if None in side else statistics.median(side) for side in (ours, theirs))
+            yield Result(f"first {name}, {state}", *medians, "nvidia", "s", *wanted)
 
 
-def segments() -> Iterator[Result]:
-    job = {"dtype": "f32", "skew": "random", "size": FULL_SIZE}
-    jobs = [job | {"row": "segmented reduce, 16", "settings": {"length": n}} for n in SEGMENT_LENGTHS]
-    plain, *done = run_jobs([("keel", [job | {"row": "reduce"}, *jobs])])
-    for length, result in zip(SEGMENT_LENGTHS, done, strict=True):
-        times = (each.get("ms", float("nan")) for each in (result, plain))
-        yield Result(
-            f"segments of {length:,}", *times, "reduce", "ms", 0.85, 1.0, note=result.get("error", "")
-        )
-
-
+@functools.cache
 def card() -> str | None:
     if not shutil.which("nvidia-smi"):
         return None
     query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader", "--id=0"]
     done = subprocess.run(query, capture_output=True, text=True)
-    return None if done.returncode else done.stdout.strip()
+    return None if done.returncode else done.stdout.strip().replace(", ", ", driver ")
+
+
+def processor() -> str:
+    line = next(line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line)
+    return f"{line.partition(':')[2].strip()}, two cores"
 
 
 def main() -> None:
     groups = {
-        "calls": calls,
-        "one-line": one_line,
+        "throughput": lambda: throughput(options.rows, ["keel", *options.peers]),
         "segments": segments,
+        "one-line": one_line,
+        "calls": calls,
         "kernels": kernels,
         "tile": tiles,
         "rust": rust,
         "math": math,
         "imports": imports,
-        "first": first,
+        "first": lambda: first(options.rows, options.runs),
         "host": host,
         "dask": dask,
+        "dask-memory": dask_memory,
+        "growth": growth,
     }
     parser = argparse.ArgumentParser(description=__doc__)
+    about = f"any of {', '.join(groups)}; by default all that need a GPU, or with none just host"
+    parser.add_argument("groups", nargs="*", help=about)
     parser.add_argument(
-        "groups", nargs="*", help=f"any of {', '.join(groups)} and throughput; by default all"
+        "--rows", nargs="+", default=[], help="of throughput and first, only those that start so"
     )
-    parser.add_argument("--rows", nargs="+", default=[], help="only the throughput rows whose names start so")
     parser.add_argument("--peers", nargs="+", default=["cub", "torch", "nvidia"], help="the throughput peers")
+    parser.add_argument("--runs", type=int, default=3, help="how often each first result is measured")
     parser.add_argument("--json", type=Path, default=HERE.parent / "build" / "benchmarks.json")
     options = parser.parse_args()
-    groups["throughput"] = lambda: throughput(options.rows, ["keel", *options.peers])
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}")
-    chosen = options.groups or list(groups)
-    if set(chosen) - {"host", "dask"} and not (card() and "KEEL_COMPUTE_PEER_PYTHONPATH" in os.environ):
+    chosen = options.groups or [group for group in groups if group not in HOST_GROUPS]
+    if set(chosen) - set(HOST_GROUPS) and not (card() and "KEEL_COMPUTE_PEER_PYTHONPATH" in os.environ):
         reason = (
             "The peers are not set up: run `./pixiw run gpu-bundle && ci/gpu.sh bench`"
             if card()
             else "There is no GPU"
         )
+        if options.groups:
+            sys.exit(f"{reason}. These groups can be measured: {', '.join(HOST_GROUPS)}.")
         print(f"{reason}. Only the host target is measured.")
         chosen = ["host"]
 
-    print(f"Card: {card() or 'none'}\n{'':46} {'ours':>9} {'peer':>9} {'':10} {'ratio':>8} target")
-    results, failed = [], False
+    print(f"Card: {card() or 'none'}\n{'':46} {'ours':>9} {'peer':>9} {'':11} {'ratio':>8} target")
+    run, stopped = Run([], []), False
     for group in chosen:
+        start, machine = time.monotonic(), processor() if group in HOST_GROUPS else card()
+        run.partial.append(group)
         try:
-            start = time.monotonic()
             for result in groups[group]():
                 print(result, flush=True)
-                results.append(
-                    result._asdict() | {"group": group, "ratio": result.ratio, "met": result.is_met}
-                )
+                run.results.append(result._replace(group=group, machine=machine))
+            if not (options.rows and group in ("throughput", "first")):
+                run.partial.remove(group)
+        except Exception:  # One failure must not lose the other groups.
+            traceback.print_exc()
+            stopped = True
+        finally:
+            run.save(options.json)
             print(f"({group} took {time.monotonic() - start:.0f} s)", flush=True)
-        except subprocess.CalledProcessError as error:
-            print(f"{group} failed: {error}")
-            failed = True
-        options.json.parent.mkdir(parents=True, exist_ok=True)
-        options.json.write_text(json.dumps({"card": card(), "results": results}, indent=1))
-    print(f"{sum(r['met'] for r in results)} of {len(results)} rows meet their target. See {options.json}")
-    sys.exit(failed)
+    met = sum(result.is_met for result in run.results)
+    print(f"{met} of {len(run.results)} rows meet their target. See {options.json}")
+    sys.exit(stopped or any(result.has_failed for result in run.results))
 
 
 if __name__ == "__main__":

@@ -3,16 +3,21 @@
 import os
 from typing import Any
 
+# The side "nvidia" is NVIDIA's cuda.compute, and "bindings" its bindings and core.
+_FOLDERS = {
+    "bindings": ("PEER",),
+    "numba": ("CLIENTS", "PEER"),
+    "nvmath": ("CLIENTS", "PEER"),
+    "nvidia": ("COMPUTE_PEER", "CLIENTS", "PEER"),
+}
+
 
 def environment(side: str) -> dict[str, str]:
-    """The side "nvidia" is NVIDIA's cuda.compute, and "bindings" its bindings and core. See ci/gpu.sh."""
+    """A peer's process sees the GPU host's packages, behind the newer ones that ci/gpu.sh has set up."""
     if side == "keel":
         return dict(os.environ)
-    if side == "nvmath":
-        paths = (os.environ.get(name, "") for name in ("KEEL_CLIENTS_PYTHONPATH", "KEEL_PEER_PYTHONPATH"))
-        return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
-    path = {"nvidia": "KEEL_COMPUTE_PEER_PYTHONPATH", "bindings": "KEEL_PEER_PYTHONPATH"}.get(side, "")
-    return os.environ | {"PYTHONPATH": os.environ.get(path, "")}
+    paths = (os.environ.get(f"KEEL_{folder}_PYTHONPATH", "") for folder in _FOLDERS.get(side, ()))
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
 def import_compute(side: str) -> Any:

@@ -13,15 +13,18 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import cases
 import torch
 from rows import ROWS
 from stacks import import_compute
+from workers import turn
 
 _SPIN_CYCLES = 500_000
 _BUDGET_MS = 25
+_WARM_UP_ITEMS = 2**24  # Every worker has this many at once.
 _SETTLE_SECONDS = 0.4  # The driver wipes the last worker's memory, which takes bandwidth.
 
 
@@ -76,22 +79,17 @@ def median_ms(run: Callable[[], Any]) -> float:
 
 def attempt(side: str, job: dict[str, Any], timed: bool) -> dict[str, Any]:
     row = ROWS[job["row"]]
-    case = cases.make(
-        row.kind,
-        2 ** (job["size"] if timed else 16),
-        job["dtype"],
-        job["skew"],
-        **row.settings | job.get("settings", {}),
-    )
+    settings = row.settings | job.get("settings", {})
+    case = cases.make(row.kind, job["items"], job["dtype"], job["skew"], **settings)
     if not (prepared := prepare(side, case, job.get("tuning", {}))):
         return {}
     run, storage = prepared
     for output in case.outputs:
         output.fill_(1)
     run()
-    if not case.is_right():
-        return {"error": "wrong result"}
-    return {"ms": median_ms(run), "storage": storage} if timed else {}
+    if not timed:
+        return {}
+    return {"ms": median_ms(run), "storage": storage} if case.is_right() else {"error": "wrong result"}
 
 
 def guarded(side: str, job: dict[str, Any], timed: bool) -> dict[str, Any]:
@@ -102,15 +100,17 @@ def guarded(side: str, job: dict[str, Any], timed: bool) -> dict[str, Any]:
 
 
 def main() -> None:
-    side, jobs = json.loads(sys.stdin.readline())
-    for job in {json.dumps(job | {"size": 0, "skew": ""}): job for job in jobs}.values():
-        guarded(side, job, timed=False)  # Compiles, while the other workers do too.
-    print("ready", flush=True)
-    sys.stdin.readline()
-    time.sleep(_SETTLE_SECONDS)
-    results = [guarded(side, job, timed=True) for job in jobs]
-    print(json.dumps(results), flush=True)
-    os._exit(0)  # The next worker is waiting for the memory.
+    side, jobs = json.loads(Path(sys.argv[1]).read_text())
+    # Compiles, while the other workers do too. The size can choose the kernel.
+    small = (job | {"items": min(job["items"], _WARM_UP_ITEMS), "skew": "random"} for job in jobs)
+    for job in {json.dumps(job): job for job in small}.values():
+        guarded(side, job, timed=False)
+    torch.cuda.empty_cache()
+    with turn():
+        time.sleep(_SETTLE_SECONDS)
+        results = [guarded(side, job, timed=True) for job in jobs]
+        torch.cuda.empty_cache()
+        print(json.dumps(results))
 
 
 if __name__ == "__main__":

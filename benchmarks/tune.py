@@ -1,6 +1,6 @@
 """Times candidate launch settings for cuda.compute's kernels, the fastest first.
 
-Each argument is ROW[/DTYPE[/SIZE]]:SETTING:FIELD=A,B:FIELD=C,D and tries every combination, as in
+Each argument is ROW[/DTYPE[/LOG2_ITEMS]]:SETTING:FIELD=A,B:FIELD=C,D and tries every combination, as in
 `scan integers:scan:threads=256,512:thread_bytes=64,128`. Rows are in rows.py, and settings in tuning.py.
 """
 
@@ -23,7 +23,8 @@ def jobs_for(request: str) -> list[Job]:
     for field in fields:
         key, values = field.split("=")
         choices[key] = [int(value) if value.isdigit() else value for value in values.split(",")]
-    job = {"row": row, "dtype": dtype or ROWS[row].dtype, "skew": "random", "size": int(size or FULL_SIZE)}
+    items = 2 ** int(size) if size else FULL_SIZE
+    job = {"row": row, "dtype": dtype or ROWS[row].dtype, "skew": "random", "items": items}
     tried = [dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values())]
     return [
         job

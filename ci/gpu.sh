@@ -5,7 +5,7 @@
 #
 # Tests, the demo and the clients run side by side. Then each other step, and COMMAND, has the GPU to itself.
 # Logs go to $OUT, by default build/gpu-logs. PYTEST_ARGUMENTS, STRESS_ARGUMENTS and BENCH_ARGUMENTS narrow those steps.
-# A step is stopped after STEP_SECONDS, by default 290.
+# A step is stopped after STEP_SECONDS, by default 290, or 580 for the benchmarks, which keep the groups they have ended.
 # $PYTHON, by default python3, needs PyTorch, CuPy, JAX, numba-cuda, ml-dtypes, pytest-xdist and Hypothesis.
 set -uo pipefail
 cd "$(dirname "$0")/.."
@@ -57,7 +57,7 @@ step_test() {
 step_demo() { limited "$PYTHON" ci/check_demo.py; }
 step_clients() { limited ci/clients.sh; }
 step_stress() { eval "limited \"\$PYTHON\" -m pytest -q -p no:cacheprovider --tb=short --durations=25 -m gpu ${STRESS_ARGUMENTS:-stress}"; }
-step_bench() { eval "limited \"\$PYTHON\" benchmarks/run.py --json \"\$logs/benchmarks.json\" ${BENCH_ARGUMENTS:-}"; }
+step_bench() { eval "STEP_SECONDS=${STEP_SECONDS:-580} limited \"\$PYTHON\" benchmarks/run.py --json \"\$logs/benchmarks.json\" ${BENCH_ARGUMENTS:-}"; }
 
 run_step() {
   local start=$SECONDS
