@@ -128,9 +128,7 @@ def _tile(
     describe = faults.plain(
         ValueError, f"cannot copy a tile at ({shown}): {rule}, and it must be aligned to 128 bytes"
     )
-    number = ir.Const(INT64, builder.kernel.tensor_map(outer.argument, box))
-    if not loads:
-        builder.kernel.stored_by_tiles.add(outer.argument)
+    number = ir.Const(INT64, builder.kernel.tensor_map(outer.argument, box, is_stored=not loads))
     args = (number, tile, array, barrier, *map(views.position, at))
     return builder.effect(NONE, "keel::copies::tile", describe, *args, template=(loads,))
 

@@ -61,7 +61,6 @@ COMPARISONS: dict[Any, str] = {
     operator.gt: ">",
     operator.ge: ">=",
 }
-UNARY = (operator.neg, operator.pos, operator.invert, operator.not_)
 
 
 def fold(function: Any, *values: ir.Expr) -> ir.Expr | None:

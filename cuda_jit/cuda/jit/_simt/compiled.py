@@ -124,10 +124,7 @@ class CompiledKernel:
             "shared_bytes": self.shared_bytes,
             "dynamic_limit": dynamic_limit,
             "cooperative": context.cooperative,
-            "tiled": [
-                (array, generated.arrays[array].name, box, swizzle, array in context.stored_by_tiles)
-                for array, box, swizzle in context.tensor_maps
-            ],
+            "tiled": [(array, generated.arrays[array].name, *rest) for array, *rest in context.tensor_maps],
             "explain": context.sites.explain,
             "integers": generated.integers,
         }

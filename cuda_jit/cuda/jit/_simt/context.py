@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from cuda.jit._backend.target import Target
 from cuda.jit._language.errors import Rejected
@@ -11,7 +12,17 @@ from cuda.jit._language.faults import Sites
 from cuda.jit._language.types import round_up
 from cuda.jit._runtime.extents import DEFAULT_BLOCKS, Extents
 
-_MOST_TENSOR_MAPS = 8
+MOST_TENSOR_MAPS = 8
+
+
+class MapRule(NamedTuple):
+    """How the launcher encodes an array's tensor map. By default the last axis is the contiguous one."""
+
+    array: int
+    box: tuple[int, ...]
+    swizzle: int = 0
+    is_stored: bool = False
+    contiguous: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,8 +62,7 @@ class Context:
         self.shared_bytes = 0
         self.resident_blocks = 0  # If not 0, so many must fit on a multiprocessor.
         self.most_axes = 1  # Of the arrays that it indexes.
-        self.tensor_maps: list[tuple[int, tuple[int, ...], int]] = []  # An array, a box and a swizzle.
-        self.stored_by_tiles: set[int] = set()
+        self.tensor_maps: list[MapRule] = []
         self.declarations: list[str] = []  # C++ of ours, between the headers and the functions.
         self.foreign_source: list[str] = []
         self.links: list[bytes] = []
@@ -112,9 +122,13 @@ class Context:
             )
         return self._offsets[owner]
 
-    def tensor_map(self, array: int, box: tuple[int, ...], swizzle: int = 0) -> int:
-        if (array, box, swizzle) not in self.tensor_maps:
-            self.tensor_maps.append((array, box, swizzle))
-        if len(self.tensor_maps) > _MOST_TENSOR_MAPS:
-            raise Rejected(f"a kernel can copy tiles of at most {_MOST_TENSOR_MAPS} pairs of array and shape")
-        return self.tensor_maps.index((array, box, swizzle))
+    def tensor_map(self, array: int, box: tuple[int, ...], is_stored: bool) -> int:
+        """Loads and stores of one box share a map."""
+        for number, known in enumerate(self.tensor_maps):
+            if (known.array, known.box) == (array, box):
+                self.tensor_maps[number] = known._replace(is_stored=known.is_stored or is_stored)
+                return number
+        if len(self.tensor_maps) == MOST_TENSOR_MAPS:
+            raise Rejected(f"a kernel can copy tiles of at most {MOST_TENSOR_MAPS} pairs of array and shape")
+        self.tensor_maps.append(MapRule(array, box, is_stored=is_stored))
+        return len(self.tensor_maps) - 1

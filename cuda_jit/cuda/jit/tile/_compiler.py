@@ -18,7 +18,7 @@ from cuda.jit._language import faults, ir
 from cuda.jit._language.errors import PerformanceWarning
 from cuda.jit._runtime.kernel import Loaded, plan_for
 from cuda.jit._simt.compiled import CompiledKernel, digest_of
-from cuda.jit._simt.context import Context, Options
+from cuda.jit._simt.context import Context, MapRule, Options
 from cuda.jit._simt.generate import Generated, program_text
 from cuda.jit._simt.narrowing import Narrower
 from cuda.jit.tile._ir.core import Kernel, Remark, Schedule
@@ -192,19 +192,15 @@ class Variants:
         context.headers = [*context.headers, *headers_of(kernel)]
         context.declarations = [*context.declarations, "namespace tile = keel::tile;"]
         context.tensor_maps = [
-            (each.array, each.box, _SWIZZLES[each.row_bytes]) for each in kernel.tensor_maps
+            MapRule(each.array, each.box, _SWIZZLES[each.row_bytes], each.is_stored, each.contiguous)
+            for each in kernel.tensor_maps
         ]
         context.has_ptx |= kernel.capability == 90 and bool(tensor_dots(kernel))
         if kernel.cluster > 1:
             context.cluster = (kernel.cluster, 1, 1)
             context.options = dataclasses.replace(context.options, cluster=context.cluster)
-        arrays = self._generated.arrays
         resident = self._multiprocessors * kernel.resident_blocks // kernel.cluster * kernel.cluster
         rules = {
-            "tiled": [
-                (array, arrays[array].name, box, swizzle, each.is_stored, each.contiguous)
-                for (array, box, swizzle), each in zip(context.tensor_maps, kernel.tensor_maps, strict=True)
-            ],
             "needs_grid": True,
             "splits": schedule.splits,
             "resident": (resident or self._multiprocessors) if kernel.is_persistent else 0,

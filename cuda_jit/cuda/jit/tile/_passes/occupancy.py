@@ -17,6 +17,15 @@ def shared_bytes_for(kernel: Kernel, blocks: int) -> int:
     return (kernel.target.shared_bytes_per_block + _RESERVED_BYTES) // blocks - _RESERVED_BYTES
 
 
+def _spare_bytes(kernel: Kernel, blocks: int, staged: int) -> int:
+    """What a block has left for store buffers, beside its barriers and so many bytes of stages."""
+    return shared_bytes_for(kernel, blocks) - _SLACK_BYTES - staged
+
+
+def _store_buffer_bytes(kernel: Kernel) -> int:
+    return kernel.threads // 32 * STORE_BOX_BYTES
+
+
 def _accumulators(kernel: Kernel) -> int:
     return sum(dot["fragments"].accumulator.count for dot in tensor_dots(kernel))
 
@@ -80,14 +89,10 @@ def choose_stages(kernel: Kernel, source: Kernel, looped: int, single: int, has_
         kernel.stages = kernel.stages or max(min(tuning.MOST_GROUP_STAGES, room), 2)
         return kernel.stages
     has_wgmma = any(map(is_wgmma, dots))
-    buffer = (
-        kernel.threads // 32 * STORE_BOX_BYTES
-        if has_wgmma and kernel.store_buffers and source.ops("store")
-        else 0
-    )
+    buffer = _store_buffer_bytes(kernel) if has_wgmma and kernel.store_buffers and source.ops("store") else 0
 
     def spare(blocks: int, stages: int) -> int:
-        return shared_bytes_for(kernel, blocks) - _SLACK_BYTES - single - stages * looped
+        return _spare_bytes(kernel, blocks, single + stages * looped)
 
     wanted = kernel.stages or (tuning.STAGES_TO_SHARE if len(dots) == 1 else 2)
     is_worth_sharing = (kernel.schedule.is_crowded or kernel.schedule.splits > 1) and spare(2, wanted) >= 0
@@ -108,9 +113,6 @@ def single_stages(kernel: Kernel, looped: int, single: int) -> int:
     """For loads outside the loops, once the rest is chosen. With one, the producer could not start the next
     piece.
     """
-    buffers = kernel.store_buffers * kernel.threads // 32 * STORE_BOX_BYTES
-    spare = (
-        shared_bytes_for(kernel, kernel.resident_blocks or 1) - _SLACK_BYTES - (kernel.stages or 1) * looped
-    )
+    spare = _spare_bytes(kernel, kernel.resident_blocks or 1, 2 * single + (kernel.stages or 1) * looped)
     is_wanted = kernel.is_persistent and kernel.store_buffers
-    return 2 if is_wanted and 2 * single + buffers <= spare else 1
+    return 2 if is_wanted and kernel.store_buffers * _store_buffer_bytes(kernel) <= spare else 1

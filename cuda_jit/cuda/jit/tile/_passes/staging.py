@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 from cuda.core.dispatch import Rows
+from cuda.jit._simt.context import MOST_TENSOR_MAPS
 from cuda.jit.tile._ir import accesses
 from cuda.jit.tile._ir.affine import Affine, source_bits
 from cuda.jit.tile._ir.core import LOOPS, Kernel, Op, Value
@@ -14,7 +15,6 @@ from cuda.jit.tile._ir.layout import WIDEST_ACCESS, Panels, Shape, bits, memory_
 from cuda.jit.tile._ir.rewriting import parents_in, written_arrays
 from cuda.jit.tile._ir.types import Shared, TensorMap
 
-MOST_TENSOR_MAPS = 8
 _MOST_BOX, _MOST_RANK, _LEAST_ROW_BYTES = 256, 5, 32
 
 
