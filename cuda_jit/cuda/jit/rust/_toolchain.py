@@ -29,7 +29,7 @@ _OLDEST = (1, 96)  # cuda.pathfinder's doctor has the same number.
 _FULL = re.compile("No space left on device|Disk quota exceeded")  # As rustc and LLVM's tools report it.
 _ADVICE = (
     "Kernels in Rust need Rust 1.96 with its source. Get conda-forge's `rust` and `rust-src` "
-    "(in Keel's repository, `./pixiw install -e rust`) or rustup's component `rust-src`, "
+    "(in Keel's repository, `./pixiw run fetch-rust`) or rustup's component `rust-src`, "
     "and put rustc on PATH or set RUSTC. Kernels that were saved elsewhere load without Rust."
 )
 _NEED_A_HEAP = ("alloc", "std", "Vec", "vec", "Box", "String", "format", "Rc", "Arc", "to_vec", "to_string")
