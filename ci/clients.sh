@@ -3,5 +3,7 @@
 #   KEEL_SITE                Keel's wheels, installed
 #   KEEL_PEER_PYTHONPATH     NVIDIA's cuda-bindings, cuda-core and cuda-pathfinder
 #   KEEL_CLIENTS_PYTHONPATH  the packages of ci/bundle/clients.txt
+# CuPy 14.3 and numba-cuda-mlir are too large for the bundle. Their tests run where they are installed, or are in
+# the folder KEEL_LARGE_CLIENTS.
 set -euo pipefail
-exec python3 "$(dirname "$0")/clients/run_clients.py" "$@"
+exec "${PYTHON:-python3}" "$(dirname "$0")/clients/run_clients.py" "$@"

@@ -17,8 +17,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-DEADLINE = time.monotonic() + float(os.environ.get("KEEL_CLIENTS_SECONDS", 270))
-SECOND_ROUND_SECONDS = 22
+DEADLINE = time.monotonic() + float(os.environ.get("KEEL_CLIENTS_SECONDS", 190))
+SECOND_ROUND_SECONDS = 25
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:benchmark"]
 NUMBA_SUITE = ["-p", "numba_plugin", "--pyargs", "numba.cuda.tests", "-o", "consider_namespace_packages=true"]
 ORIGINS = """
@@ -73,7 +73,7 @@ class Job:
     def passed(self) -> bool:
         passed = self.wait() and self.process.returncode == 0
         lines = self.log.read_text().splitlines()
-        print(f"== {self.log.stem}", *lines[-3 if passed else -400 :], sep="\n", flush=True)
+        print(f"== {self.log.stem}", *lines[-5 if passed else -400 :], sep="\n", flush=True)
         return passed
 
     def outcomes(self) -> Outcomes:
@@ -136,13 +136,13 @@ def main() -> int:
         keel, nvidia = stack("keel keel keel", site), stack("nvidia nvidia nvidia", peer)
         mixed = stack("nvidia nvidia keel", core_alone(site, scratch / "our core"), peer)
         their_core = stack("keel keel nvidia", core_alone(peer, scratch / "their core"), site)
+        large = stack("keel keel keel", site, *filter(None, [os.environ.get("KEEL_LARGE_CLIENTS")]))
 
         numba = start_numba(scratch / "numba-cuda.log", keel, max((os.cpu_count() or 1) - 1, 1))
         core_tests = ["cuda_core/tests", "-m", "not workspace", "--tb=short", "-n", "2"]
+        libraries = [str(HERE / "tests"), "-rsf", "--tb=short", "-n", "3"]
         others = [
-            Job.start(
-                scratch / "nvmath, RMM, CuPy and PyTorch.log", [str(HERE / "tests"), "-rs"], keel, ROOT
-            ),
+            Job.start(scratch / "nvmath, RMM, CuPy, PyTorch and numba-cuda-mlir.log", libraries, large, ROOT),
             Job.start(
                 scratch / "NVIDIA's core on our bindings.log", [str(HERE / "nvidia_core")], their_core, ROOT
             ),

@@ -13,6 +13,7 @@ import numpy as np
 
 from cuda import core
 from cuda.compute._engine import survey
+from cuda.compute._engine.addresses import array_classes, as_storage
 from cuda.compute._engine.builder import Builder, Plan
 from cuda.compute._engine.checks import Checks
 from cuda.core import dispatch
@@ -115,9 +116,17 @@ class Algorithm:
         if storage is None:
             _check_stream(stream, call.device_id)
             size = scratch(call, *counts)
+        elif storage is OWN_STORAGE:
+            size = call.run(launch, scratch, counts, stream, None)
         else:
-            size = call.run(launch, scratch, counts, stream, None if storage is OWN_STORAGE else storage)
+            lent = storage if type(storage) in array_classes else as_storage(storage)
+            size = call.run(launch, scratch, counts, stream, lent)
         return size + SCRATCH_ALIGNMENT - 1 if size else 1
+
+    def _unchecked_size(self, values: Values, counts: Values, stream: Any) -> int:
+        """What `_run` gives with no storage, for arrays that only stand in for those of the real call."""
+        call, built = self._find(self._arguments, values, stream)
+        return built.plan.scratch(call, *map(_natural, counts, self._counts)) + SCRATCH_ALIGNMENT - 1
 
     def _resolve(self, call: Call, values: Values, counts: Values, stream: Any) -> tuple[Call, Plan, Values]:
         """The path of a first call, of unusual layouts, and of every error."""

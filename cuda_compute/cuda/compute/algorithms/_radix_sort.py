@@ -252,16 +252,15 @@ class RadixSort(Algorithm):
         bits, passes = None, 0
         is_double = isinstance(d_in_keys, DoubleBuffer)
         if is_double or isinstance(d_in_values, DoubleBuffer) or begin_bit is not None or end_bit is not None:
-            width = 8 * survey(d_in_keys.current() if is_double else d_in_keys, "d_in_keys").type.size
+            width = 8 * survey(d_in_keys._arrays()[0] if is_double else d_in_keys, "d_in_keys").type.size
             begin, end = operator.index(begin_bit or 0), operator.index(width if end_bit is None else end_bit)
             if not 0 <= begin <= end <= width:
                 raise ValueError(
                     f"begin_bit and end_bit must lie in order from 0 to {width}, got {begin} and {end}"
                 )
             bits, passes = None if end - begin == width else (begin, end), _passes(begin, end)
-        size = self._run(
-            (d_in_keys, d_out_keys, d_in_values, d_out_values, bits), (num_items,), stream, temp_storage
-        )
+        values = (d_in_keys, d_out_keys, d_in_values, d_out_values, bits)
+        size = _sorting.run(self, values, (num_items,), stream, temp_storage)
         if temp_storage is not None and passes % 2:
             _sorting.swap_buffers(d_in_keys, d_in_values)
         return size

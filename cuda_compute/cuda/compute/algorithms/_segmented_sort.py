@@ -44,7 +44,7 @@ class _SegmentedSort(Algorithm):
         stream: Any = None,
     ) -> int:
         values = (d_in_keys, d_out_keys, d_in_values, d_out_values, start_offsets_in, end_offsets_in)
-        size = self._run(values, (num_items, num_segments), stream, temp_storage)
+        size = _sorting.run(self, values, (num_items, num_segments), stream, temp_storage)
         if temp_storage is not None:
             _sorting.swap_buffers(d_in_keys, d_in_values)
         return size

@@ -5,6 +5,8 @@ from __future__ import annotations
 import enum
 from typing import Any, NamedTuple
 
+from cuda.compute._engine import addresses, survey
+from cuda.compute._engine.algorithm import Algorithm, Values
 from cuda.compute._engine.builder import Builder
 from cuda.compute._engine.items import Items, Translator, zipped
 from cuda.core.dispatch import Group
@@ -21,7 +23,8 @@ class SortOrder(enum.Enum):
 class DoubleBuffer:
     """Two arrays that a sort may both overwrite, in place of temporary storage.
 
-    Afterwards `current()` is the one that holds the result.
+    Afterwards `current()` is the one that holds the result. One of the two may be only an address, an object
+    with `data.ptr`. It is taken to be like the other, and is not looked at by a call that asks for a size.
     """
 
     def __init__(self, d_current: Any, d_alternate: Any) -> None:
@@ -37,7 +40,39 @@ class DoubleBuffer:
         return self.d_buffers[1 - self.selector]
 
     def __keel_expand__(self) -> tuple[Any, ...]:
-        return ("double",), self.current(), self.alternate()
+        return ("double",), *self._arrays()
+
+    def _arrays(self) -> tuple[Any, Any]:
+        """The current and the alternate."""
+        current, alternate = self.current(), self.alternate()
+        return _like(current, alternate), _like(alternate, current)
+
+
+def _is_address(buffer: Any) -> bool:
+    return addresses.has_only_a_pointer(buffer) and not hasattr(buffer, "dtype")
+
+
+def _like(buffer: Any, other: Any) -> Any:
+    if not _is_address(buffer):
+        return buffer
+    if _is_address(other):
+        raise TypeError("One of the two buffers of a DoubleBuffer must be an array")
+    found = survey.survey(other, "the array of a DoubleBuffer")
+    return addresses.ItemsAt(buffer, survey.dtype_of(found.type), found.size)
+
+
+def _stand_in(value: Any) -> Any:
+    """CuPy asks for the storage's size before it allocates the alternate, whose address is then made up."""
+    if isinstance(value, DoubleBuffer) and _is_address(value.alternate()):
+        return DoubleBuffer(value.current(), value.current())
+    return value
+
+
+def run(sort: Algorithm, values: Values, counts: Values, stream: Any, storage: Any) -> int:
+    """`Algorithm._run`, for a sort that takes DoubleBuffers."""
+    if storage is None and any(_stand_in(value) is not value for value in values):
+        return sort._unchecked_size(tuple(map(_stand_in, values)), counts, stream)
+    return sort._run(values, counts, stream, storage)
 
 
 def swap_buffers(*inputs: Any) -> None:
