@@ -56,6 +56,19 @@ def test_make_gives_one_object_for_the_same_types():
     assert make("i8", 5) is first and make("i4", 3) is not first
 
 
+def test_a_histogram_for_2_gib_of_samples_is_another_object_that_serves_any_size():
+    samples, counts = np.int16([0, 1, 1, 3]), np.zeros(2, "i4")
+    given = {"d_samples": samples, "d_histogram": counts, "h_num_output_levels": 3}
+    given |= {"h_lower_level": 0, "h_upper_level": 4}
+    small, most, large, larger = (
+        compute.make_histogram_even(**given, num_samples=n) for n in (4, 2**30 - 1, 2**30, 2**40)
+    )
+    assert small is most and most is not large and large is larger
+    storage = np.empty(large(temp_storage=None, **given, num_samples=4), "u1")
+    large(temp_storage=storage, **given, num_samples=4)
+    assert counts.tolist() == [3, 1]
+
+
 def test_a_proxy_says_why_it_has_no_address():
     with pytest.raises(RuntimeError, match="only in make_"):
         compute.ProxyArray("f4").__cuda_array_interface__["data"]

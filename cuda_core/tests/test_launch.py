@@ -57,6 +57,24 @@ def test_saxpy_with_arrays_buffers_and_addresses(stream, kernel):
 
 
 @gpu
+@pytest.mark.filterwarnings("error::DeprecationWarning")
+def test_only_another_librarys_stream_is_deprecated(stream, kernel):
+    class Foreign:
+        __cuda_stream__ = stream.__cuda_stream__
+
+    y = Array.from_numpy(np.ones(1, "f4"), stream=stream)
+    arguments = ONE, kernel("saxpy"), 1.0, y, y, 1
+    with pytest.warns(DeprecationWarning, match="create_stream") as warned:
+        launch(Foreign(), *arguments)
+    assert warned[0].filename == __file__
+    launch(stream.handle, *arguments)
+    builder = stream.create_graph_builder().begin_building()
+    launch(builder, *arguments)
+    builder.end_building().complete().launch(stream)
+    assert y.to_numpy().tolist() == [8]
+
+
+@gpu
 @pytest.mark.parametrize(
     "args",
     [
@@ -209,6 +227,11 @@ def test_kernel_facts(device, kernel):
         saxpy.attributes.num_regs = 1
     with pytest.raises(CUDAError, match="looking for kernel 'absent'"):
         kernel("absent")
+
+
+def test_a_kernels_owner_must_be_object_code():
+    with pytest.raises(TypeError, match="ObjectCode or None, got str"):
+        Kernel.from_handle(8, "saxpy.cubin")
 
 
 @gpu

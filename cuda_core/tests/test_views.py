@@ -99,6 +99,9 @@ def test_the_c_exchange_table():
     assert describe(view, tensor) == 0 and tensor[0] == view.ptr
     assert allocate(tensor, managed, None, None) == adopt(managed, result) == 0
     assert (result.value.shape, result.value.dtype) == (GRID.shape, "i4") and result.value.ptr != view.ptr
+    for entry, out in (export, managed), (describe, tensor):
+        with pytest.raises(TypeError, match="StridedMemoryView, not a ndarray"):
+            entry(GRID, out)
 
 
 @gpu

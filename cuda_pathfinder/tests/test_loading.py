@@ -37,6 +37,23 @@ def test_a_loaded_copy_wins_and_sets_the_major_version(machine):
     assert nvjitlink["abs_path"].endswith(linker)
 
 
+def test_a_32_bit_python_is_told_why_nothing_loads(machine):
+    machine.library(f"{CU13}/libnvrtc.so.13")
+    (error,) = machine.load("nvrtc", first="import struct; struct.calcsize = lambda code: 4")
+    assert "this Python is 32-bit" in error
+
+
+def test_a_tool_is_looked_up_once_until_the_cache_is_cleared(machine):
+    os.chmod(tool := machine.write("site/nvidia/cu13/bin/nvdisasm"), 0o755)
+    child = machine.python(
+        "-c",
+        "import os; from cuda.pathfinder import find_nvidia_binary_utility as find\n"
+        "first = find('nvdisasm'); os.remove(first); print(first, find('nvdisasm') is first)\n"
+        "find.cache_clear(); print(find('nvdisasm') == first)",
+    )
+    assert child.stdout.split() == [tool, "True", "False"], child.stderr
+
+
 def test_dependencies_load_first(machine):
     light = machine.library(f"{CU13}/libcublasLt.so.13")
     blas = machine.library(f"{CU13}/libcublas.so.13", links=[light])  # With no RPATH.

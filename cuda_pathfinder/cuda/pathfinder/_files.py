@@ -16,7 +16,7 @@ SUPPORTED_STATIC_LIBS = tuple(supported(ARCHIVE, _WINDOWS))
 SUPPORTED_BITCODE_LIBS = tuple(supported(BITCODE, _WINDOWS))
 SUPPORTED_BINARY_UTILITIES = tuple(supported(TOOL, _WINDOWS))
 
-_found: dict[tuple[str, str, int | None], Match] = {}
+_found: dict[tuple[str, str, int | None], tuple[Match, str]] = {}
 
 
 def find(kind: str, name: str, host: Host, major: int | None = None) -> tuple[Match | None, Search]:
@@ -54,7 +54,8 @@ def header_version(folder: str) -> tuple[int, int] | None:
     return None
 
 
-def _locate(kind: str, name: str, error: type[Exception] | None = None) -> Match | None:
+def _locate(kind: str, name: str, error: type[Exception] | None = None) -> tuple[Match, str] | None:
+    """The match, and the real path of its file, or of its folder for headers."""
     key = kind, name, major_in_use()
     if key not in _found:
         match, search = find(kind, name, Host.current(), major_in_use())
@@ -62,14 +63,16 @@ def _locate(kind: str, name: str, error: type[Exception] | None = None) -> Match
             if error:
                 raise error(search.failure())
             return None
-        _found[key] = match
+        _found[key] = match, os.path.realpath(match.folder if kind == HEADERS else match.path)
     return _found[key]
 
 
 def locate_nvidia_header_directory(libname: str) -> LocatedHeaderDir | None:
     """The include folder of a library such as "cudart" or "cccl" and how it was found, or None."""
-    match = _locate(HEADERS, libname)
-    return LocatedHeaderDir(os.path.realpath(match.folder), match.found_via) if match else None
+    if not (found := _locate(HEADERS, libname)):
+        return None
+    match, path = found
+    return LocatedHeaderDir(path, match.found_via)
 
 
 def find_nvidia_header_directory(libname: str) -> str | None:
@@ -80,9 +83,10 @@ def find_nvidia_header_directory(libname: str) -> str | None:
 
 def locate_static_lib(name: str) -> LocatedStaticLib:
     """An archive such as "cudadevrt" and how it was found. Raises StaticLibNotFoundError."""
-    match = _locate(ARCHIVE, name, StaticLibNotFoundError)
-    assert match
-    return LocatedStaticLib(name, os.path.realpath(match.path), match.filename, match.found_via)
+    found = _locate(ARCHIVE, name, StaticLibNotFoundError)
+    assert found
+    match, path = found
+    return LocatedStaticLib(name, path, match.filename, match.found_via)
 
 
 def find_static_lib(name: str) -> str:
@@ -92,9 +96,10 @@ def find_static_lib(name: str) -> str:
 
 def locate_bitcode_lib(name: str) -> LocatedBitcodeLib:
     """A bitcode library such as "device" and how it was found. Raises BitcodeLibNotFoundError."""
-    match = _locate(BITCODE, name, BitcodeLibNotFoundError)
-    assert match
-    return LocatedBitcodeLib(name, os.path.realpath(match.path), match.filename, match.found_via)
+    found = _locate(BITCODE, name, BitcodeLibNotFoundError)
+    assert found
+    match, path = found
+    return LocatedBitcodeLib(name, path, match.filename, match.found_via)
 
 
 def find_bitcode_lib(name: str) -> str:
@@ -104,8 +109,8 @@ def find_bitcode_lib(name: str) -> str:
 
 def find_nvidia_binary_utility(utility_name: str) -> str | None:
     """The path of a tool such as "nvcc" or "nvdisasm", or None."""
-    match = _locate(TOOL, utility_name)
-    return os.path.realpath(match.path) if match else None
+    found = _locate(TOOL, utility_name)
+    return found[1] if found else None
 
 
 for _finder in (

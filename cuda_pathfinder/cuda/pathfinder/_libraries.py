@@ -50,6 +50,10 @@ def major_in_use() -> int | None:
 
 
 def _entry(libname: str) -> Entry:
+    import struct
+
+    if (bits := 8 * struct.calcsize("P")) != 64 and sys.platform != "win32":  # Host refuses that one.
+        raise DynamicLibNotAvailableError(f"CUDA's libraries are 64-bit, but this Python is {bits}-bit")
     if libname not in CATALOG[LIBRARY]:
         raise DynamicLibUnknownError(
             f"unknown library {libname!r}; known: {', '.join(sorted(CATALOG[LIBRARY]))}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -111,6 +111,13 @@ class _HistogramEven(Algorithm):
     _name = "histogram_even"
     _arguments = ("d_samples", "d_histogram", "lower_level", "upper_level")
     _counts = ("num_samples", "the number of bins")
+    _made_for = 0  # samples
+
+    def _interned(self, call: Call, *digests: str) -> Self:
+        """The code is the same, but NVIDIA's gives another object from 2 GiB of samples on."""
+        item = getattr(np, self._signature["d_samples"], np.float16)  # NumPy has all but bfloat16.
+        is_large = self._made_for * np.dtype(item).itemsize >= 2**31 - 1
+        return super()._interned(call, *digests, "large" if is_large else "small")
 
     def __call__(
         self,
@@ -226,7 +233,9 @@ def make_histogram_even(
 ) -> _HistogramEven:
     """Build `histogram_even` for arguments of these types. It serves any number of bins and samples."""
     levels = _level(h_lower_level, "h_lower_level"), _level(h_upper_level, "h_upper_level")
-    return _HistogramEven()._prepare((d_samples, d_histogram, *levels), compute_capability)
+    histogram = _HistogramEven()
+    histogram._made_for = int(num_samples) if isinstance(num_samples, numbers.Integral) else 0
+    return histogram._prepare((d_samples, d_histogram, *levels), compute_capability)
 
 
 def histogram_range_into(

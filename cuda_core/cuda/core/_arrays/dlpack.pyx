@@ -175,8 +175,14 @@ cdef int allocate_like(
         return -1
 
 
+cdef object as_view(object given):
+    if not isinstance(given, view_type):
+        raise TypeError(f"This table exchanges a StridedMemoryView, not a {type(given).__name__}")
+    return given
+
+
 cdef int export_view(object view, DLManagedTensorVersioned** out) except -1:
-    return take_from(view.__dlpack__(stream=-1, max_version=(1, 0)), out)
+    return take_from(as_view(view).__dlpack__(stream=-1, max_version=(1, 0)), out)
 
 
 cdef int import_view(DLManagedTensorVersioned* tensor, void** out) except -1:
@@ -190,7 +196,7 @@ cdef int import_view(DLManagedTensorVersioned* tensor, void** out) except -1:
 
 cdef int describe_view(object view, DLTensor* out) except -1:
     cdef bint readonly
-    out[0] = capsule_tensor(view._own_capsule, &readonly)[0]
+    out[0] = capsule_tensor(as_view(view)._own_capsule, &readonly)[0]
     return 0
 
 

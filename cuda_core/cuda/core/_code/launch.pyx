@@ -8,7 +8,7 @@ from cuda.core._driver.api cimport CUlaunchAttribute, CUlaunchConfig, CUresult, 
 from cuda.core._queues.faults cimport raise_on
 from cuda.core._driver.handle cimport Handle, ensure_context, keep_in_capture
 from cuda.core._code.kernel cimport Kernel
-from cuda.core._queues.stream cimport context_of_raw, is_capturing, raw_stream
+from cuda.core._queues.stream cimport Stream, context_of_raw, is_capturing, raw_stream
 from cuda.core._memory.usage cimport note_replay
 
 from operator import index
@@ -177,6 +177,17 @@ cdef tuple three_extents(str name, object given):
     return tuple(extents + [1] * (3 - len(extents)))
 
 
+cdef int warn_if_foreign(stream) except -1:
+    """NVIDIA's has deprecated the stream protocol here, so a program that must run on both should hear of it."""
+    if hasattr(stream, "__cuda_stream__") and not any([
+        kind.__module__.startswith("cuda.") for kind in type(stream).__mro__
+    ]):
+        from cuda.core._deprecation import warn_deprecated
+
+        warn_deprecated("launch() on another library's stream", use="Device().create_stream(stream)")
+    return 0
+
+
 def launch(stream, LaunchConfig config not None, Kernel kernel not None, *kernel_args):
     """Queues a kernel on a stream, or adds it to the graph that a GraphBuilder is capturing.
 
@@ -184,6 +195,8 @@ def launch(stream, LaunchConfig config not None, Kernel kernel not None, *kernel
     if they fit. A Buffer, or a contiguous device array of any library, is passed as its address.
     """
     cdef CUstream queue = raw_stream(stream)
+    if not isinstance(stream, Stream):
+        warn_if_foreign(stream)
     raise_on(queue)
     if kernel.count < 0:
         kernel.load_parameters(context_of_raw(queue).device_id)
