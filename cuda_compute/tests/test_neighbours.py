@@ -166,10 +166,45 @@ def test_tensors_whose_memory_does_not_hold_their_values_are_refused_by_name(tor
     assert compute.sum(torch.nn.Parameter(x)) == 8 and compute.sum(x[:0]) == 0
 
 
-def test_lazy_tensors_are_told_without_a_call(torch):
-    from cuda.core._arrays.tensors import find_lazy_bits
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+def test_tensors_that_are_read_in_place_are_read_as_pytorch_describes_them(torch, device):
+    from cuda.core._arrays.reading import describe_array
+    from cuda.core._arrays.tensor_impl import kinds_learnt
 
-    assert find_lazy_bits()[2].bit_count() == 2
+    for dtype in (torch.int8, torch.half, torch.float32, torch.int32, torch.cdouble) * 2:
+        x = torch.zeros(720, dtype=dtype, device=device)
+        with torch.inference_mode():
+            uncounted = x.clone()
+        views = [
+            x[7::3],
+            x.view(6, -1).T[1:],
+            x[5],
+            x[9:10].expand(4, 2),
+            x.view(2, 3, 4, 5, 6),
+            x.view(1, 2, 3, 4, 5, 6),
+        ]
+        for each in (x, *views, uncounted, torch.from_dlpack(x[2:])):
+            address, shape, strides, read, place, *_ = describe_array(each)
+            assert (address, shape, place) == (each.data_ptr(), each.shape, each.get_device())
+            assert strides == tuple(step * x.itemsize for step in each.stride())
+            assert f"torch.{read}" == str(dtype)
+    assert kinds_learnt() >= 5
+
+
+def test_writing_a_tensor_that_shares_memory_until_written_leaves_its_source(torch):
+    fill(source := torch.zeros(8, device="cuda"), 1.0)
+    fill(copy := torch._lazy_clone(source), 2.0)
+    assert (source.tolist(), copy.tolist()) == ([1] * 8, [2] * 8)
+
+
+def test_a_write_raises_the_version_of_every_view_and_skips_inference_tensors(torch):
+    x = torch.zeros(8, device="cuda")
+    view, before = x[2:], x._version
+    fill(view, 1.0)
+    assert x._version == view._version == before + 1
+    with torch.inference_mode():
+        fill(uncounted := torch.zeros(8, device="cuda"), 3.0)
+    assert uncounted.tolist() == [3] * 8
 
 
 @pytest.mark.parametrize("device", ["cuda", "cpu"])

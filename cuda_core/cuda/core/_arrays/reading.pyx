@@ -4,12 +4,14 @@
 cimport cython
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t, uintptr_t
+from libc.string cimport memcmp
 
 from cuda.core._memory.allocation cimport Allocation, Place, locate
 from cuda.core._arrays.array cimport Array, allocation_in
 from cuda.core._arrays.transfer cimport home_of
 from cuda.core._memory.buffer cimport Buffer
 from cuda.core._arrays.dlpack cimport (
+    DLDataType,
     DLPackExchangeAPI,
     DLTensor,
     capsule_tensor,
@@ -20,6 +22,7 @@ from cuda.core._arrays.dlpack cimport (
     kDLCUDAManaged,
     numpy_dtype,
 )
+from cuda.core._arrays.tensor_impl cimport describe_tensor, is_lazy, learn_kind, locate_fields
 from cuda.core._driver.api cimport CU_STREAM_LEGACY, CUdeviceptr
 from cuda.core._driver.handle cimport current_context
 
@@ -49,6 +52,8 @@ cdef uint64_t LOWEST_ADDRESS = <uint64_t>1 << 32  # of those that are believed w
 cdef CUstream UNCHOSEN = <CUstream>-1
 cdef object BYTE = numpy.dtype(numpy.uint8)
 cdef dict readers = {}
+cdef DLDataType latest_code
+cdef object latest_dtype = None
 
 
 @cython.final
@@ -59,8 +64,6 @@ cdef class Reader:
     cdef DLPackExchangeAPI* table
     cdef Origin origin
     cdef bint is_wrapper  # a tensor that handles its own operators, and so may have no memory
-    cdef Py_ssize_t impl_word, keys_word  # See tensors.find_lazy_bits.
-    cdef uint64_t lazy_bits
     cdef object kind, current_stream
 
     def __init__(self, kind):  # To Cython, `type kind` would exclude a class that has a metaclass.
@@ -69,11 +72,8 @@ cdef class Reader:
         if issubclass(kind, (Array, Buffer, ArrayView)):
             self.origin = OURS
         elif "torch" in packages and issubclass(kind, tensor := sys.modules["torch"].Tensor):
-            from cuda.core._arrays.tensors import find_lazy_bits
-
+            locate_fields()
             self.origin = TENSOR
-            if self.table:
-                self.impl_word, self.keys_word, self.lazy_bits = find_lazy_bits()
             self.is_wrapper = kind.__torch_dispatch__ is not tensor.__torch_dispatch__
         if issubclass(kind, Array):
             self.route = OWN_ARRAY
@@ -95,12 +95,6 @@ cdef class Reader:
             self.route, self.current_stream = TORCH, sys.modules["torch"].cuda.current_stream
         else:
             self.route = JAX if is_jax(kind) else PROTOCOLS
-
-    cdef inline bint is_lazy(self, object tensor) except -1:
-        """Whether a tensor is negated or conjugated in name only."""
-        if self.lazy_bits:
-            return (<uint64_t**><PyObject*>tensor)[self.impl_word][self.keys_word] & self.lazy_bits != 0
-        return tensor.is_neg() or tensor.is_conj()
 
 
 cpdef bint is_jax(kind) except -1:
@@ -262,9 +256,12 @@ cdef object read_cupy(object array, ArrayInfo* info, object current_stream):
 
 
 cdef object read_tensor(const DLTensor* tensor, ArrayInfo* info):
+    global latest_code, latest_dtype
     cdef int axis
     cdef Place place
-    dtype = numpy_dtype(tensor.dtype)
+    if latest_dtype is None or memcmp(&tensor.dtype, &latest_code, sizeof(DLDataType)):
+        latest_dtype, latest_code = numpy_dtype(tensor.dtype), tensor.dtype
+    dtype = latest_dtype
     info.data, info.itemsize = <char*>tensor.data + tensor.byte_offset, tensor.dtype.bits // 8
     if tensor.device_type == kDLCUDA:
         info.device_id = tensor.device_id
@@ -288,17 +285,23 @@ cdef object read_tensor(const DLTensor* tensor, ArrayInfo* info):
 cdef object read_through_table(object obj, ArrayInfo* info, Reader reader, bint want_stream):
     cdef DLTensor tensor
     cdef DLPackExchangeAPI* table = reader.table
+    cdef bint is_plain = reader.origin == TENSOR and not reader.is_wrapper
+    cdef bint is_known = is_plain and describe_tensor(obj, &tensor)
     if reader.is_wrapper:
         refuse_unreadable(obj)
     try:
-        table.dltensor_from_py_object_no_sync(obj, &tensor)
+        if not is_known:
+            table.dltensor_from_py_object_no_sync(obj, &tensor)
         dtype = read_tensor(&tensor, info)
     except (RuntimeError, BufferError):
         refuse_unreadable(obj)
         raise
-    # With no storage, a tensor's address is its offset.
-    if reader.origin == TENSOR and (reader.is_lazy(obj) or <uint64_t>info.data < LOWEST_ADDRESS and has_items(info)):
-        refuse_unreadable(obj)
+    if reader.origin == TENSOR:
+        # With no storage, a tensor's address is its offset.
+        if not is_known and is_lazy(obj) or <uint64_t>info.data < LOWEST_ADDRESS and has_items(info):
+            refuse_unreadable(obj)
+        if is_plain and not is_known and info.data:
+            learn_kind(obj, &tensor)
     if want_stream and info.device_id >= 0:
         table.current_work_stream(tensor.device_type, tensor.device_id, &info.stream)
         info.has_stream = True

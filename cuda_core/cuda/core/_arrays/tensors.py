@@ -7,10 +7,11 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 _IMPL_WORDS = 26  # PyTorch asserts that a TensorImpl is no longer.
+_META = 14  # c10::DeviceType, in which the CPU is 0
 
 
 def check_tensor(tensor: Any) -> None:
@@ -51,44 +52,77 @@ def _why_hollow(tensor: Any) -> str | None:
 
 
 @functools.cache
-def find_lazy_bits() -> tuple[int, int, int]:
-    """Where a tensor says that it is lazily negated or conjugated, which DLPack leaves out.
+def find_fields() -> dict[str, int] | None:
+    """Where this PyTorch keeps what tensor_impl.pyx reads, or None if anything is not found.
 
-    Asking costs as much as all the rest of reading a tensor. So this finds, in 64-bit words, where the Python
-    object points to its TensorImpl, where that holds its dispatch keys, and the two keys' bits. A word counts
-    only if it agrees with what PyTorch reports of several tensors. Otherwise the bits are 0, and each tensor
-    is asked.
+    Each place is the first at which memory agrees with what PyTorch reports of several tensors. It is counted
+    in 64-bit words: `impl` in the Python object, `data` and `context` in the StorageImpl, and the others in
+    the TensorImpl. Only `version` is in 32-bit words, of the counter.
     """
     torch = sys.modules["torch"]
-    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
-        _, negated, conjugated = tensors = [torch.empty(1, dtype=torch.cfloat, device="cpu") for _ in "123"]
-        torch._C._set_neg(negated, True), torch._C._set_conj(conjugated, True)
-        keys = [torch._C._dispatch_keys(each).raw_repr() for each in tensors]
-        impls = [each._cdata for each in tensors]
-    impl_word = _word_holding(impls, [id(each) for each in tensors], torch.Tensor.__basicsize__ // 8)
-    keys_word = _word_holding(keys, impls, _IMPL_WORDS)
-    if impl_word is None or keys_word is None:
-        return 0, 0, 0
-    return impl_word, keys_word, (keys[1] | keys[2]) & ~keys[0]
+    with (
+        torch._C.DisableTorchFunction(),
+        torch._C._DisableTorchDispatch(),
+        torch._C._DisableFuncTorch(),
+        torch.inference_mode(False),
+    ):
+        try:
+            return _find_fields(torch)
+        except StopIteration:
+            return None
 
 
-def _word_holding(values: list[int], addresses: list[int], count: int) -> int | None:
-    """The first. Nothing after it is read, since the objects may end there."""
-    objects = [(ctypes.c_uint64 * count).from_address(address) for address in addresses]
-    return next((word for word in range(count) if [each[word] for each in objects] == values), None)
+def _find_fields(torch: Any) -> dict[str, int]:
+    def sample(ndim: int, dtype: Any) -> Any:
+        return torch.empty(999, dtype=dtype, device="cpu").as_strided((3,) * ndim, (7,) * ndim, 100 + ndim)
 
+    plain, negated, conjugated = tensors = [sample(ndim, torch.cfloat) for ndim in (2, 4, 5)]
+    torch._C._set_neg(negated, True), torch._C._set_conj(conjugated, True)
+    keys = [torch._C._dispatch_keys(each).raw_repr() for each in tensors]
+    impls, storages = [each._cdata for each in tensors], [each.untyped_storage() for each in tensors]
+    addresses = [each.data_ptr() for each in storages]
+    found = {
+        "impl": _place_of(impls, map(id, tensors), torch.Tensor.__basicsize__ // 8),
+        "keys": _place_of(keys, impls),
+        "lazy_bits": (keys[1] | keys[2]) & ~keys[0],
+        "storage": _place_of([each._cdata for each in storages], impls),
+        "data": (data := _place_of(addresses, (each._cdata for each in storages), 4)),
+        "context": data + 1 + _place_of(addresses, (each._cdata + 8 * data + 8 for each in storages), 2),
+        "ndim": _place_of([each.ndim for each in tensors], impls),
+        "offset": _place_of([each.storage_offset() for each in tensors], impls),
+    }
 
-def version_raiser() -> Callable[[Sequence[Any]], None]:
-    """The function that tells autograd of a write to some tensors."""
-    torch = sys.modules["torch"]
-    if torch.__version__ >= "2.5":
-        return torch._C._increment_version  # What the public function calls, at a third of its cost.
+    def words(tensor: Any) -> list[int]:
+        return (ctypes.c_uint64 * (found["keys"] + 1)).from_address(tensor._cdata)[:]
 
-    def raise_each(tensors: Sequence[Any]) -> None:
-        for tensor in tensors:
+    # The tag's first five bytes tell the dtype, and the device's type and number.
+    with torch.inference_mode():
+        uncounted = sample(2, torch.cfloat)
+    others = [sample(2, torch.int8), plain.to("meta"), plain.detach(), plain.data, uncounted]
+    columns = list(enumerate(zip(words(plain), *map(words, others), strict=True)))
+    found["tag"] = next(
+        k
+        for k, (own, of_bytes, on_meta, *_) in columns
+        if k > found["offset"] + 1 and (own ^ of_bytes) & 0xFF and (own ^ on_meta) & 0xFF_FFFF == _META << 16
+    )
+    found["counter"] = next(
+        k
+        for k, (own, *_, sharing, apart, none) in columns
+        if own == sharing != apart and apart and own and not none
+    )
+    for count, tensor in enumerate(tensors, 5):
+        for _ in range(count):
             torch.autograd.graph.increment_version(tensor)
+    counters = (words(each)[found["counter"]] for each in tensors)
+    return found | {"version": _place_of([each._version for each in tensors], counters, 6, ctypes.c_uint32)}
 
-    return raise_each
+
+def _place_of(
+    values: list[int], addresses: Iterable[int], count: int = _IMPL_WORDS, word: Any = ctypes.c_uint64
+) -> int:
+    """Nothing after it is read, since the objects may end there. Raises StopIteration if there is none."""
+    objects = [(word * count).from_address(address) for address in addresses]
+    return next(place for place in range(count) if [each[place] for each in objects] == values)
 
 
 class Segments:

@@ -11,6 +11,7 @@ from libc.stdint cimport uintptr_t
 cimport cuda.core._driver.api as api
 from cuda.core._arrays.array cimport allocation_in
 from cuda.core._arrays.reading cimport CUPY_ARRAY, OURS, TENSOR
+from cuda.core._arrays.tensor_impl cimport raise_version
 from cuda.core._arrays.transfer cimport note_use, order_or_refuse
 from cuda.core._driver.api cimport CU_STREAM_LEGACY, check, cu
 from cuda.core._driver.handle cimport current_context, primary_context
@@ -23,7 +24,6 @@ from cuda.core._queues.queue cimport BLOCKED, capture_of, new_queue, queue_for
 from cuda.core._queues.stream cimport context_of_raw, default_stream, is_capturing, is_default, raw_stream
 
 cdef CUstream LEGACY = <CUstream><uintptr_t>CU_STREAM_LEGACY
-cdef object raise_versions = None
 
 
 @cython.no_gc
@@ -141,7 +141,6 @@ cdef class Work:
 
     cdef int settle(self) except -1:
         """Records what has been queued. It runs after a failure too, since some of the work may have been."""
-        global raise_versions
         cdef Allocation allocation
         cdef Queue waiter
         cdef int k
@@ -153,12 +152,9 @@ cdef class Work:
             self.keep_foreign()
         for waiter in self.joined or ():
             waiter.follow(self.name(), self.capture)
-        if self.knows_writes and self.written & self.tensors:
-            if raise_versions is None:
-                from cuda.core._arrays.tensors import version_raiser
-
-                raise_versions = version_raiser()
-            raise_versions(chosen_arrays(self, self.written & self.tensors))
+        for k in range(len(self.arrays) if self.knows_writes else 0):
+            if (self.written & self.tensors) >> k & 1:
+                raise_version(self.arrays[k])
         return 0
 
     cdef int keep_foreign(self) except -1:

@@ -18,7 +18,7 @@ import numpy as np
 
 from cuda.jit._language.annotations import meaning_of
 from cuda.jit._language.marks import Mark, has_mark
-from cuda.jit._language.postponed import Unreadable, read_annotations
+from cuda.jit._language.postponed import Unreadable, read_annotation
 
 if TYPE_CHECKING:
     import ast
@@ -185,8 +185,8 @@ def _annotation(function: FunctionType, name: str) -> object:
     annotation = function.__annotations__.get(name)
     if type(annotation) is not str:
         return meaning_of(annotation)
-    meaning = read_annotations(function)[annotation]
-    return _Opened(Unusable(meaning.reason)) if isinstance(meaning, Unreadable) else meaning
+    meaning = read_annotation(function, annotation)
+    return _Opened(Unusable(meaning.reason)) if type(meaning) is Unreadable else meaning
 
 
 def bound_names(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:

@@ -39,6 +39,14 @@ def read_annotations(function: Any) -> dict[str, object]:
     return known
 
 
+def read_annotation(function: FunctionType, text: str) -> object:
+    """One of those, as every call needs it."""
+    try:
+        return function.__dict__[_KEPT][text]
+    except KeyError:
+        return read_annotations(function)[text]
+
+
 @functools.lru_cache(maxsize=1024)
 def _compiled(text: str) -> CodeType:
     return compile(text, "<annotation>", "eval", dont_inherit=True)
