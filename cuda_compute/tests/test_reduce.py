@@ -104,6 +104,29 @@ def test_adjacent_short_segments_give_the_bits_of_scattered_ones(place, longest)
     assert_same(backwards, adjacent[::-1])
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64"])
+@pytest.mark.parametrize("source", ["array", "unaligned", "mapped", "permuted"])
+def test_short_segments_fill_their_input_to_its_last_item(place, source, dtype):
+    offsets = np.cumsum([1, *[17] * 40, *[63] * 40, 200, *[33] * 50])
+    x = np.random.default_rng(0).integers(0, 2, offsets[-1] + 1).astype(dtype)
+    given = place.put(x)[1:] if source == "unaligned" else place.put(x[1:].copy())
+    if source == "mapped":
+        given = compute.TransformIterator(place.put(x[1:] + 1), lambda v: v - 1)
+    elif source == "permuted":
+        given = compute.PermutationIterator(given, place.put(np.arange(offsets[-1])))
+    out, ends = place.put(np.zeros(len(offsets) - 1, dtype)), place.put(offsets)
+    compute.segmented_reduce(
+        d_in=given,
+        d_out=out,
+        num_segments=len(out),
+        start_offsets_in=ends[:-1],
+        end_offsets_in=ends[1:],
+        op=OpKind.PLUS,
+        h_init=np.zeros(1, dtype),
+    )
+    assert_same(out, np.add.reduceat(x[1:], offsets[:-1], dtype=dtype))
+
+
 def test_segments_may_overlap_and_are_cut_off_at_the_ends(place):
     starts, ends = np.array([0, 2, 3, -4, 9]), np.array([4, 100, 1, 1, 12])
     out = segmented(place, np.float32([1, 2, 4, 8]), starts, ends, OpKind.PLUS, np.zeros(1, np.float32))

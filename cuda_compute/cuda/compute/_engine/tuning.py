@@ -36,6 +36,8 @@ SETTINGS = {
     "reduce": Setting(512, 128, 2, grid=264, loads="streaming"),
     "segmented_reduce": Setting(128, 128, 9, grid=9, ahead=2048, window=16384),
     "segmented_reduce/8": Setting(256, 128, 4, grid=4, ahead=1024, window=16384),
+    "staged_segments": Setting(128, 128, 9),
+    "staged_segments/8": Setting(256, 128, 4),
     "scan": Setting(512, 128, 2, ahead=64),
     "scan/1": Setting(512, 64, 2, ahead=128),
     "scan/2": Setting(512, 64, 2, ahead=128),
@@ -70,7 +72,10 @@ SETTINGS = {
 
 
 class Tiers(NamedTuple):
-    """Which team reduces a segment of which length. As a string it is the C++ type."""
+    """Which team reduces a segment of which length. As a string it is the C++ type.
+
+    Short segments pass through shared memory if their mean length is above `direct`.
+    """
 
     direct: int
     short: int
@@ -78,7 +83,7 @@ class Tiers(NamedTuple):
     medium: int
 
     def __str__(self) -> str:
-        return f"gpu::Tiers<{self.direct}, {self.short}, {self.per_lane}, {self.medium}>"
+        return f"gpu::Tiers<{self.short}, {self.per_lane}, {self.medium}>"
 
 
 SEGMENT_TIERS = Tiers(16, 64, 32, 2560)

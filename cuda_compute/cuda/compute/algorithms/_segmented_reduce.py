@@ -78,6 +78,12 @@ class _SegmentedReduce(Algorithm):
         reduce_batch = reduce_medium = add("reduce_batch", *by_batch)
         if shape.blocks > tuning.MEDIUM_SEGMENT_BLOCKS:
             reduce_medium = add("reduce_medium", *by_batch, blocks=tuning.MEDIUM_SEGMENT_BLOCKS)
+        staged = tuning.setting_for("staged_segments", source.widest)
+        staging, blocks = (
+            f"reduce_staged<{staged.thread_bytes}>(may_post)",
+            staged.blocks if total.size <= 8 else 1,
+        )
+        reduce_staged = add("reduce_staged", staging, *by_batch[1:], blocks=blocks)
         reduce_posted = add("reduce_posted", "reduce_posted()")
         resident = code.target.multiprocessors * setting.grid
 
@@ -87,14 +93,15 @@ class _SegmentedReduce(Algorithm):
                 return
             size = source.capacity(call)
             mean = size // segments if size < UNBOUNDED else hint or tiers.short + 1
-            batch = 1 if mean > tiers.medium else shape.threads
-            if tiers.short < mean <= tiers.medium:
+            entry, batch = reduce_batch, 1 if mean > tiers.medium else shape.threads
+            if tiers.direct < mean <= tiers.short:
+                entry = reduce_staged
+            elif tiers.short < mean <= tiers.medium:
                 at_once = shape.threads // min(tuning.power_of_two_above(divide_up(mean, tiers.per_lane)), 32)
                 rounds = min(setting.window // mean, segments // resident) // at_once
-                batch = min(batch, max(rounds, 1) * at_once)
+                entry, batch = reduce_medium, min(batch, max(rounds, 1) * at_once)
             words = (segments, size, call.scratch, GATE_KEY)
             may_post = size > _BLOCK_BUDGET and (not hint or hint * batch > _BLOCK_BUDGET)
-            entry = reduce_medium if tiers.short < mean <= tiers.medium else reduce_batch
             call.launch(entry, divide_up(segments, batch), *words, batch, may_post)
             if may_post:
                 call.launch(reduce_posted, min(resident, size // _PART_ITEMS), *words)

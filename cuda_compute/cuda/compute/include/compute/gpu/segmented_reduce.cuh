@@ -13,10 +13,9 @@
 
 namespace keel::gpu {
 
-// The longest segments that a thread and a warp take. Between those, a lane gets up to PER_LANE items. Short
-// segments pass through shared memory if their mean length is above DIRECT.
-template <int DIRECT_, int SHORT_, int PER_LANE_, int MEDIUM_> struct Tiers {
-  static constexpr int DIRECT = DIRECT_, SHORT = SHORT_, PER_LANE = PER_LANE_, MEDIUM = MEDIUM_;
+// The longest segments that a thread and a warp take. Between those, a lane gets up to PER_LANE items.
+template <int SHORT_, int PER_LANE_, int MEDIUM_> struct Tiers {
+  static constexpr int SHORT = SHORT_, PER_LANE = PER_LANE_, MEDIUM = MEDIUM_;
   static constexpr int FEWEST_LANES = SHORT < PER_LANE ? 1 : SHORT < 2 * PER_LANE ? 2 : 4;
 };
 
@@ -125,31 +124,31 @@ template <class S, class Tier, bool COMMUTES, class In, class Out, class Op, cla
     }
   }
 
-  // Each lane reduces its own segment, if that is short. The first `count` lanes of the warp have one.
-  KEEL_INLINE void reduce_short(i64 index, const Segment& own, int count) const {
-    int lane = lane_index();
-    bool is_short = lane < count && own.length <= Tier::SHORT;
-    if (!ballot(is_short)) return;
-    i64 begin = own.begin, end = is_short ? own.end() : begin;
-    Total<T> total;
-    if constexpr (Staging<S, In>::FITS) {
-      i64 low = shuffle(begin, 0), high = shuffle(own.end(), least(count, 32) - 1), previous = shuffle_up(own.end(), 1);
-      bool are_adjacent = !ballot(lane > 0 && lane < count && begin != previous);
-      if (are_adjacent && high - low > 32 * Tier::DIRECT && high - low <= 32 * Tier::SHORT) {
-        Vectors<S::V> stretch(low, high);
-        if (!is_short) begin = end = high;
-        KEEL_NO_UNROLL
-        for (; begin < least(end, stretch.begin); begin++) total.add(in.load(begin), op);
-        Staging<S, In>::add(total, in, op, stretch, begin, end);
-        begin = least(greatest(begin, stretch.end), end);
-      }
-    }
-    if (begin < end) add_by_thread<S>(total, in, op, begin, end);
-    if (is_short && own.length) store_total(out, index, init, op, total.value);
-    else if (is_short) store_empty(out, index, init);
+  KEEL_INLINE void store_own(i64 index, const Total<T>& total) const {
+    if (total.started) store_total(out, index, init, op, total.value);
+    else store_empty(out, index, init);
   }
 
-  KEEL_INLINE void reduce_batch(int batch, bool may_post) const {
+  // For batches of THREADS segments that are mostly short. Each thread has BYTES of shared memory.
+  template <int BYTES> KEEL_INLINE void reduce_staged(bool may_post) const {
+    using Staged = Staging<S, In, BYTES, Tier::SHORT>;
+    bool is_done = false;
+    if constexpr (Staged::FITS) {
+      i64 first = i64(block_index()) * S::THREADS;
+      int thread = thread_index(), last = block_index() + 1 < block_count() ? S::THREADS - 1 : u32(segments - 1) % S::THREADS;
+      if (thread == S::THREADS - 1) S::read_ahead(offsets, first, segments, S::THREADS);
+      auto ends = offsets.load(first + least(thread, last));
+      using Offset = Choose<sizeof(get<0>(ends)) <= 4 && sizeof(get<1>(ends)) <= 4, int, i64>;
+      Offset end = get<1>(ends), begin = thread > last ? end : Offset(get<0>(ends));
+      Total<T> total;
+      is_done = Staged::add(total, in, op, begin, end, limit);
+      if (is_done && thread <= last) store_own(first + thread, total);
+      if (!sync_block_any(!is_done)) return;
+    }
+    reduce_batch(S::THREADS, may_post, is_done);
+  }
+
+  KEEL_INLINE void reduce_batch(int batch, bool may_post, bool is_done = false) const {
     KEEL_SHARED Segment kept[S::THREADS];
     int thread = thread_index();
     i64 first = i64(block_index()) * batch;
@@ -163,13 +162,18 @@ template <class S, class Tier, bool COMMUTES, class In, class Out, class Op, cla
         return;
       }
     }
-    Segment own = thread < count ? Segment::at(offsets, first + thread, limit) : Segment{};
+    bool has_own = thread < count && !is_done;
+    Segment own = has_own ? Segment::at(offsets, first + thread, limit) : Segment{};
     KEEL_SHARED u32 of_warp[S::WARPS];
     constexpr u32 LONG = 64;
     u32 wanted = warp_or(own.length > Tier::MEDIUM ? LONG : lanes_for(own.length));  // A bit for each size of team.
     if (lane_index() == 0) of_warp[warp_index()] = wanted;
     kept[thread] = own;
-    reduce_short(first + thread, own, count - (thread & -32));
+    if (has_own && own.length <= Tier::SHORT) {
+      Total<T> total;
+      add_by_thread<S>(total, in, op, own.begin, own.end());
+      store_own(first + thread, total);
+    }
     sync_block();
     wanted = 0;
     KEEL_UNROLL
