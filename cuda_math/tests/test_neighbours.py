@@ -178,6 +178,21 @@ def test_graphs_of_one_plan_keep_their_own_captures(torch):
         close(got, gain * np.fft.fft(wide(Z)))
 
 
+def test_large_systems_that_are_solved_side_by_side_keep_their_streams_order(torch):
+    a = torch.rand(6, 400, 400, device="cuda") + 60 * torch.eye(400, device="cuda")
+    b, late = torch.rand(6, 400, 3, device="cuda"), torch.zeros_like(a)
+    want = torch.linalg.solve(a, b)
+    linalg.direct_solver(a, b)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)
+        assert torch.allclose(linalg.direct_solver(late.copy_(a), b), want, atol=1e-5)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        got = linalg.direct_solver(a, b)
+    b *= 2
+    graph.replay()
+    assert torch.allclose(got, 2 * want, atol=1e-5)
+
+
 def test_a_singular_matrix_in_a_graph_is_a_fault(torch):
     a = torch.eye(4, device="cuda")
     linalg.direct_solver(a, a)

@@ -16,7 +16,15 @@ def system(batch, n, width, dtype="float64"):
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
 @pytest.mark.parametrize(
     ("batch", "n", "width"),
-    [((), 30, 4), ((), 30, None), ((), 1, 1), ((2, 3), 9, 2), ((5,), 9, None), ((2,), 256, 3)],
+    [
+        ((), 30, 4),
+        ((), 30, None),
+        ((), 1, 1),
+        ((2, 3), 9, 2),
+        ((5,), 9, None),
+        ((2,), 256, 3),
+        ((7,), 390, 2),
+    ],
 )
 def test_each_dtype_and_shape(place, batch, n, width, dtype):
     a, b = system(batch, n, width, dtype)

@@ -11,6 +11,7 @@ cdef class Routine:
     cdef readonly object notes
     cdef tuple results, steps
     cdef object returns, lock, check_overlap, close
+    cdef cython.pymutex own_lock
     cdef size_t scratch_bytes
     cdef uint64_t written
     cdef Buffer spare  # scratch memory that is kept for the next call on its stream

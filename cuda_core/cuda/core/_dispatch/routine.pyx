@@ -18,8 +18,6 @@ from cuda.core._dispatch.host cimport run_on_host
 from cuda.core._dispatch.work cimport MAX_ARRAYS
 from cuda.core._driver.api cimport CU_STREAM_LEGACY
 
-from threading import Lock
-
 cdef enum:
     ALIGNMENT = 256  # of scratch memory, as cuBLAS asks of a workspace
     MOST_SPARE_BYTES = 1 << 20  # With more, an allocation costs little beside the work.
@@ -198,7 +196,7 @@ cdef class Routine:
                  close=None, notes=None):
         self.results, self.steps, self.returns, self.scratch_bytes = tuple(results), tuple(steps), returns, scratch_bytes
         self.written, self.check_overlap = sum([1 << array for array in set(written)]), check_overlap
-        self.lock, self.close, self.notes = Lock() if lock is None else lock, close, notes
+        self.lock, self.close, self.notes = lock, close, notes
 
     cdef int belong_to(self, Handle context) except -1:
         close = self.close
@@ -228,14 +226,14 @@ cdef class Routine:
             call.order()
         call.started = True
         bases.scratch = self.take_scratch(call) if self.scratch_bytes else 0
-        if call.context:
-            call.keep_code(self)
-            with self.lock:
-                for term in self.steps:
-                    evaluate(term, call, &bases)
+        if not call.context:
+            take_steps(self, call, &bases)
+        elif self.lock is None:
+            with self.own_lock:
+                take_steps(self, call, &bases)
         else:
-            for term in self.steps:
-                evaluate(term, call, &bases)
+            with self.lock:
+                take_steps(self, call, &bases)
         call.finish(False)
         return evaluate(self.returns, call, &bases)
 
@@ -249,6 +247,13 @@ cdef class Routine:
         if call.context and not call.capture and self.scratch_bytes <= MOST_SPARE_BYTES and call.name().lasts:
             self.spare = <Buffer>call.storage
         return aligned(call.scratch)
+
+
+cdef int take_steps(Routine routine, Call call, Bases* bases) except -1:
+    call.keep_code(routine)
+    for term in routine.steps:
+        evaluate(term, call, bases)
+    return 0
 
 
 cdef inline uint64_t aligned(uint64_t address) noexcept:

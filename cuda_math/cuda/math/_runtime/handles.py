@@ -16,13 +16,13 @@ class Shared(NamedTuple):
     lock: threading.Lock
 
 
-_made: dict[tuple[Callable[[], int], int], Shared] = {}
+_made: dict[tuple[Callable[[], int], int, int], Shared] = {}
 _making = threading.Lock()
 
 
-def shared(plan: Plan, create: Callable[[], int]) -> Shared:
-    """What `create` has made in the context of the plan's call."""
-    key = create, _context_id() if plan.device_id >= 0 else 0
+def shared(plan: Plan, create: Callable[[], int], lane: int = 0) -> Shared:
+    """What `create` has made in the context of the plan's call. For `lane`, see lanes.py."""
+    key = create, lane, _context_id() if plan.device_id >= 0 else 0
     with _making:
         if key not in _made:
             _made[key] = Shared(create(), threading.Lock())

@@ -1,13 +1,12 @@
 """LU factorizations and their solves on a GPU. All matrices are dense and column-major, but for `b`.
 
-A few large matrices are taken one by one, and many small ones all at once. A solve is a gather of the rows of
-`b` into the result, and two triangular solves there.
+A few large matrices are taken one by one, on several streams, and many small ones all at once. A solve is a
+gather of the rows of `b` into the result, and two triangular solves there.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,10 @@ import numpy as np
 from cuda.bindings.math import cublas, cusolver
 from cuda.bindings.math.cublas import DiagType, FillMode, Operation, SideMode
 from cuda.core.dispatch import Term
-from cuda.math._runtime import handles, kernels
+from cuda.math._runtime import handles, kernels, lanes
 from cuda.math._runtime.dtypes import FLOATS, code_of
 from cuda.math._runtime.plan import STREAM, Plan
-from cuda.math._runtime.view import View
+from cuda.math._runtime.view import ALIGNMENT, View
 
 _PREFIXES = dict(zip(FLOATS, "sdcz", strict=True))
 _TRIANGLES = ((FillMode.LOWER, DiagType.UNIT), (FillMode.UPPER, DiagType.NON_UNIT))
@@ -30,35 +29,50 @@ def factorize(plan: Plan, lu: View, origins: View, info: View) -> None:
     if not lu.size:
         return kernels.copy(plan, kernels.zeros(plan, info.shape, info.dtype), info)
     if count <= max(n // 128, 1) ** 2:  # cuSOLVER spreads a matrix over the GPU. cuBLAS gives it one block.
-        pivots, code = plan.scratch(origins.shape, np.int64), code_of(lu.dtype)
-        sizes = _use(plan, cusolver), handles.shared(plan, cusolver.create_params).handle, n, n, code
-        device_bytes, host_bytes = cusolver.xgetrf_buffer_size(*sizes, 0, n, code)
-        work = plan.scratch((device_bytes,)), device_bytes, np.empty(host_bytes, np.uint8), host_bytes
-        for matrix, its_pivots, its_info in _each(lu, pivots, info):
-            plan.invoke(cusolver.xgetrf, *sizes, matrix, n, its_pivots, code, *work, its_info)
+        pivots = plan.scratch(origins.shape, np.int64)
+        _factorize_each(plan, lu, pivots, info)
     else:
         pivots, getrf = plan.scratch(origins.shape, np.int32), _function(lu, "getrf_batched")
-        plan.invoke(getrf, _use(plan, cublas), n, kernels.pointers_to(plan, lu), n, pivots, info, count)
+        plan.invoke(getrf, _cublas(plan), n, kernels.pointers_to(plan, lu), n, pivots, info, count)
     body = f"trace_rows<i{8 * pivots.itemsize}>(origins, pivots, n, count)"
     extra: dict[str, int | Term] = {"origins": origins.address, "pivots": pivots.address, "n": n}
     return kernels.launch(plan, "pivots", body, kernels.blocks_for(origins.size), **extra, count=origins.size)
+
+
+def _factorize_each(plan: Plan, lu: View, pivots: View, info: View) -> None:
+    n, code, offsets = lu.shape[-1], code_of(lu.dtype), _offsets(lu)
+    sizes = handles.shared(plan, cusolver.create_params).handle, n, n, code
+    first = handles.shared(plan, cusolver.create).handle
+    device_bytes, host_bytes = cusolver.xgetrf_buffer_size(first, *sizes, 0, n, code)
+    work = plan.scratch((lanes.count_for(info.size), -(-device_bytes // ALIGNMENT) * ALIGNMENT))
+    host_work, pitch = np.empty((work.shape[0], host_bytes), np.uint8), work.strides[0]
+
+    def getrf(handle: int, lane: int, k: int, lu: int, pivots: int, info: int, work: int) -> None:
+        spaces = work + lane * pitch, device_bytes, host_work[lane], host_bytes
+        cusolver.xgetrf(handle, *sizes, lu + offsets[k], n, pivots + 8 * n * k, code, *spaces, info + 4 * k)
+
+    lanes.run_each(plan, cusolver, getrf, info.size, lu, pivots, info, work)
 
 
 def solve(plan: Plan, lu: View, origins: View, b: View, x: View) -> None:
     """`x` shares no memory with `b`."""
     count, (n, width) = math.prod(x.shape[:-2]), x.shape[-2:]
     _take_rows(plan, b, origins, x)
-    handle, one = _use(plan, cublas), x.dtype.type(1)
+    one = x.dtype.type(1)
+    passes = [(SideMode.LEFT, half, Operation.N, diagonal, n, width, one) for half, diagonal in _TRIANGLES]
     if count == 1 or (count <= 8 and n >= 64):
-        trsm, calls = _function(x, "trsm"), [(factors, n, side, n) for factors, side in _each(lu, x)]
+        trsm, factors, sides = _function(x, "trsm"), _offsets(lu), _offsets(x)
+
+        def solve_one(handle: int, lane: int, k: int, lu: int, x: int) -> None:
+            for each in passes:
+                trsm(handle, *each, lu + factors[k], n, x + sides[k], n)
+
+        lanes.run_each(plan, cublas, solve_one, count, lu, x)
     else:
-        trsm = _function(x, "trsm_batched")
-        calls = [(kernels.pointers_to(plan, lu), n, kernels.pointers_to(plan, x), n, count)]  # type: ignore[list-item]
-    for matrices in calls:
-        for triangle, diagonal in _TRIANGLES:
-            plan.invoke(
-                trsm, handle, SideMode.LEFT, triangle, Operation.N, diagonal, n, width, one, *matrices
-            )
+        matrices = kernels.pointers_to(plan, lu), n, kernels.pointers_to(plan, x), n, count
+        handle = _cublas(plan)
+        for each in passes:
+            plan.invoke(_function(x, "trsm_batched"), handle, *each, *matrices)
 
 
 def _take_rows(plan: Plan, b: View, origins: View, x: View) -> None:
@@ -73,16 +87,16 @@ def _take_rows(plan: Plan, b: View, origins: View, x: View) -> None:
     kernels.launch(plan, "pivots", body, kernels.blocks_for(x.size), **extra)
 
 
-def _each(matrices: View, *others: View) -> Iterator[tuple[View, ...]]:
-    return zip(*(view.samples(matrices.ndim - 2) for view in (matrices, *others)), strict=True)
+def _offsets(matrices: View) -> list[int]:
+    return [each.offset - matrices.offset for each in matrices.samples(matrices.ndim - 2)]
 
 
 def _function(view: View, name: str) -> Any:
     return getattr(cublas, _PREFIXES[view.dtype.name] + name)
 
 
-def _use(plan: Plan, library: Any) -> int:
+def _cublas(plan: Plan) -> int:
     """Its handle, set to the call's stream."""
-    handle, plan.lock = handles.shared(plan, library.create)
-    plan.invoke(library.set_stream, handle, STREAM)
+    handle, plan.lock = handles.shared(plan, cublas.create)
+    plan.invoke(cublas.set_stream, handle, STREAM)
     return handle
