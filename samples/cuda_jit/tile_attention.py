@@ -14,6 +14,7 @@ from cuda.jit import tile
 def attend(out, q, k, v, keys, causal):
     """A piece of the result, and the base-2 logarithm of each row's sum of weights."""
     (rows, width), (batch, head, i, _) = out.shape, out.index
+    assert q.shape[3] <= width, "a piece must hold all the features"
     shared = head // (q.shape[1] // k.shape[1])
     length = min((i + 1) * rows, k.shape[2]) if causal else k.shape[2]
     unmasked = min(i * rows, length) if causal else length

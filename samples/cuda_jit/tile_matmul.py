@@ -14,7 +14,7 @@ def product(out, a, b, fast=None):
     """The piece of a @ b that `out` stands for."""
     (rows, columns), (i, j) = out.shape, out.index
     assert a.shape[1] == b.shape[0], f"a has {a.shape[1]} columns, but b has {b.shape[0]} rows"
-    depth = 128 // a.itemsize  # A row of 128 bytes suits shared memory best.
+    depth = (128 if rows * columns > 8192 else 256) // a.itemsize  # A small piece has room for longer steps.
     sums = tile.zeros(out.shape, np.int32 if a.dtype == np.int8 else np.float32)
     for k in range(tile.count(a.shape[1], depth)):  # These loads start several iterations early.
         sums = tile.mma(a.load((rows, depth), (i, k)), b.load((depth, columns), (k, j)), sums, fast=fast)

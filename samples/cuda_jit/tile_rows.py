@@ -15,6 +15,7 @@ def add(z, x, y):
 
 @tile.kernel
 def softmax(out, x):
+    assert x.shape[1] <= out.shape[1], "a piece must hold whole rows"
     rows = x.load_like(out, fill=-math.inf)  # What lies past the edge then weighs nothing.
     weights = np.exp(rows - rows.max(axis=1, keepdims=True))
     out.store(weights * (1 / weights.sum(axis=1, keepdims=True)))
@@ -22,6 +23,7 @@ def softmax(out, x):
 
 @tile.kernel
 def rms_norm(out, x, gain, epsilon):
+    assert x.shape[1] <= out.shape[1], "a piece must hold whole rows"
     rows, gains = x.load_like(out).astype(np.float32), gain.load(out.shape[1], 0)
     scale = 1 / np.sqrt((rows * rows).sum(axis=1, keepdims=True) / x.shape[1] + epsilon)
     out.store((rows * scale * gains).astype(out.dtype))
