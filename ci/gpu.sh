@@ -33,7 +33,7 @@ for folder in "$bundle"/*/; do
     --root-user-action=ignore --target "$work/$(basename "$folder")" "$folder"*.whl &
   installs+=($!)
 done
-[[ -f $bundle/cub.tar.gz ]] && tar -xf "$bundle/cub.tar.gz" -C "$work/cub"
+[[ -f $bundle/cub.tar.xz ]] && tar -xf "$bundle/cub.tar.xz" -C "$work/cub"
 tar -xf "$bundle/rust.tar.xz" -C "$work" || exit 1
 for install in "${installs[@]}"; do wait "$install" || exit 1; done
 

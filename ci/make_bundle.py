@@ -53,7 +53,7 @@ def save_rust_kernels() -> None:
 def save_cub() -> None:
     if shutil.which("nvcc"):
         libraries = python(ROOT / "benchmarks" / "build_cub.py").splitlines()[-1]
-        shutil.make_archive(str(BUNDLE / "cub"), "gztar", libraries)
+        shutil.make_archive(str(BUNDLE / "cub"), "xztar", libraries)
     else:
         print("nvcc is not on PATH, so the benchmarks will have no C++ CUB to compare with.")
 
