@@ -66,3 +66,15 @@ def test_the_tour_names_files_that_exist():
     paths = [ROOT / f"cuda_{name}/cuda" / path for path, name in re.findall(r"`((core|jit)/[\w/.]*)`", tour)]
     paths += [ROOT / "cuda_jit" / "tests" / name for name in re.findall(r"`(test_\w+\.py)`", tour)]
     assert paths and [path for path in paths if not path.exists()] == []
+
+
+@pytest.mark.parametrize("name", ["core", "jit", "compute", "math", "tile"])
+def test_a_readme_names_files_that_exist(name):
+    folder = ROOT / f"cuda_{name}" / "cuda" / name
+    _, table = (ROOT / f"cuda_{name}/README.md").read_text().split(f"| Path under `cuda/{name}/`")
+    paths = re.findall(r"`([\w/.]+)`", " ".join(re.findall(r"^\|(.*?)\|", table, re.M)))
+    assert (
+        paths
+        and [path for path in paths if not (folder / path).exists() and not (folder / f"{path}.py").exists()]
+        == []
+    )
