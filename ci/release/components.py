@@ -90,6 +90,12 @@ class Component:
     def requirements(self) -> list[Requirement]:
         return [Requirement(text) for text in self.project.get("dependencies", [])]
 
+    @property
+    def linked(self) -> list[Path]:
+        """What its packages take from outside its folder, such as the Rust crates."""
+        paths = (*self.folder.iterdir(), *self.folder.glob("cuda/**/*"))
+        return [path.resolve() for path in paths if path.is_symlink()]
+
     def fragments(self, kind: str = "*") -> list[Path]:
         """The entries that wait for the next changelog."""
         return sorted(self.folder.glob(f"changes/*.{kind}.md"))

@@ -38,7 +38,7 @@ def changelog(component: Component, version: Version, mode: str) -> str:
 
 def _least_version(component: Component, last: Version | None, difference: Difference) -> tuple[Version, str]:
     if last is None:
-        return component.version, "the first release" + " for this toolkit" * component.follows_toolkit
+        return component.version, "the first tagged release" + " for this toolkit" * component.follows_toolkit
     if component.is_mirror:
         return last._replace(patch=last.patch + 1), f"a patch of {last}, since major.minor is NVIDIA's level"
     if difference.broken or component.fragments("breaking"):

@@ -50,6 +50,8 @@ class Stage:
     def __init__(self, root: Path, scratch: Path, pythons: Sequence[str]) -> None:
         self.root, self.tree, self._dist = root, scratch / "tree", scratch / "dist"
         self.environment = Environment.create(scratch / "venv")
+        if (rustc := root / ".pixi/envs/rust/bin/rustc").exists():  # The worktree has none of its own.
+            self.environment.variables.setdefault("RUSTC", str(rustc))
         self._pythons = list(dict.fromkeys([THIS_PYTHON, *pythons]))
         self._files: dict[str, list[Path]] = {}  # Of each new tag.
 

@@ -86,7 +86,7 @@ def release(root: Path, toolkit: str, pythons: Sequence[str]) -> None:
 
 def _require_released(component: Component) -> None:
     """The manifest may name a version only if that is the code which was tested."""
-    shipped = [component.folder, f":!{component.folder / 'tests'}"]
+    shipped = [component.folder, *component.linked, f":!{component.folder / 'tests'}"]
     last = component.last_release()
     if not last or run("git", "diff", "--name-only", component.tag(last), "--", *shipped, cwd=component.root):
         raise ReleaseError(f"{component.folder.name} has unreleased changes, but no entry in its changes/")

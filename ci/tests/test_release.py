@@ -86,6 +86,15 @@ def test_a_failure_leaves_the_tree_as_it_was(scratch, path, text, message):
     assert scratch.state() == before
 
 
+def test_a_release_is_tested_with_the_rust_that_was_fetched(scratch, monkeypatch):
+    monkeypatch.delenv("RUSTC", raising=False)
+    scratch.write(rustc := scratch.root / ".pixi/envs/rust/bin/rustc", "")
+    test = f"import os\ndef test_it(): assert os.environ['RUSTC'] == {str(rustc)!r}"
+    scratch.write("cuda_alpha/tests/test_it.py", test)
+    scratch.commit()
+    task(scratch, "release", "alpha")
+
+
 def test_uncommitted_work_stops_a_release(scratch):
     scratch.write("notes.txt", "")
     with pytest.raises(ReleaseError, match=r"Commit or stash these first:\n.*notes.txt"):
@@ -192,6 +201,16 @@ def test_each_toolkit_is_a_release_line_of_its_own(scratch):
         plans.plan(bindings, api.replace("()", "(size)"))
     with pytest.raises(ReleaseError, match="use release-toolkit"):
         plans.plan(bindings, api, Version(13, 5, 99))
+
+
+def test_a_change_to_linked_files_needs_a_changelog_entry(scratch):
+    scratch.write("rust/crate/lib.rs", "")
+    (scratch.root / "cuda_alpha/cuda/alpha/crate").symlink_to("../../../rust/crate")
+    pretend_released(scratch)
+    scratch.write("rust/crate/lib.rs", "fn changed() {}")
+    scratch.commit()
+    with pytest.raises(ReleaseError, match="cuda_alpha has unreleased changes"):
+        task(scratch, "release-toolkit", "13.5")
 
 
 def test_a_mirror_counts_patches_within_nvidias_level(scratch, monkeypatch):
