@@ -61,6 +61,26 @@ def test_loops_and_early_returns(place):
     agrees(place, f, np.arange(-2, 40))
 
 
+@pytest.mark.parametrize("digits", [-400, -22, -3, -1, 0, 1, 2, 3, 7, 15, 22, 400])
+def test_rounding_a_float_to_digits_gives_pythons_bits(place, digits):
+    random, scale = np.random.default_rng(0), 10.0 ** -np.clip(digits, -22, 22)
+    halves = (np.arange(-300, 300) + 0.5) * scale
+    spread = random.normal(size=2000) * scale * 10 ** random.uniform(-2, 18, 2000)
+    x = np.r_[halves, np.nextafter(halves, 0), spread, 2.675, 0.5425, -1e-300, 1e300, np.inf, np.nan]
+    run_time = np.int64(digits)
+    agrees(place, lambda v: (round(v, run_time), math.copysign(1, round(v, ndigits=digits))), x)
+
+
+def test_rounding_to_digits_keeps_the_type(place):
+    def whole(n):
+        return round(n, 2), round(n, -1), round(n, -2), round(n * 10**15, -18), round(n, -30), round(n, None)
+
+    agrees(place, whole, np.arange(-2600, 2600, 5), np.int64)
+    out = place.put(np.zeros((2, 2)))
+    tabulate(lambda v: (round(v, 1), round(v * 1e-30, 33)), place.put(np.float32([0.26, -1.5])), out)
+    np.testing.assert_array_equal(get(out), np.float32([[0.3, 2.6e-31], [-1.5, -1.5e-30]]))
+
+
 def test_operators_mean_what_they_do_in_python(place):
     def f(n):
         q, r = divmod(n, -3)

@@ -1,5 +1,6 @@
 """cuda.jit.numba. It uses a GPU if there is one, so here that is decided for it."""
 
+import collections
 import math
 import pickle
 
@@ -136,6 +137,124 @@ def test_atomics():
     arrays = np.zeros((2, 2), np.int32), np.zeros(3, np.uint32), np.array([0, np.nan, 0])
     update[2, 32](*arrays)
     assert [each.tolist() for each in arrays] == [[[2016, -64], [64, 1]], [4, 6, 9], [63, -63, 5]]
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i4", "u8"])
+def test_only_nanmin_and_nanmax_replace_a_nan_and_none_stores_one(dtype):
+    @cuda.jit
+    def extremes(found, values):
+        value = values[cuda.grid(1)]
+        for k in range(2):
+            cuda.atomic.min(found, (k, 0), value), cuda.atomic.max(found, (k, 1), value)
+            cuda.atomic.nanmin(found, (k, 2), value), cuda.atomic.nanmax(found, (k, 3), value)
+
+    values, odd = np.arange(1, 65).astype(dtype), np.nan if dtype[0] == "f" else 7
+    values[20] = odd
+    extremes[2, 32](found := np.array([[9] * 4, [odd] * 4], dtype), values)
+    np.testing.assert_array_equal(found, [[1, 64, 1, 64], [odd, odd, 1, 64] if odd != 7 else [1, 64, 1, 64]])
+
+
+def test_match_all_gives_the_lanes_that_exist():
+    @cuda.jit
+    def alike(values, out):
+        t = cuda.grid(1)
+        out[t, 0], out[t, 1] = cuda.match_all_sync(0xFFFFFFFF, values[t])
+
+    alike[1, 42](np.arange(42) // 32, out := np.zeros((42, 2), int))
+    assert out.tolist() == [[2**32 - 1, 1]] * 32 + [[2**10 - 1, 1]] * 10
+    alike[1, 42](np.arange(42) // 41, out)
+    assert out.tolist() == [[2**32 - 1, 1]] * 32 + [[0, 0]] * 10
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_the_parts_of_a_complex_array_are_arrays(dtype):
+    @cuda.jit
+    def update(z):
+        cuda.atomic.add(z[::-1, ::2].real, (0, 1), 1)
+        if cuda.grid(1) == 0:
+            z.imag[0, :] = z.real.real[0]
+
+    z = np.arange(6).reshape(2, 3).astype(dtype)
+    update[2, 32](z)
+    assert z.tolist() == [[0, 1 + 1j, 2 + 2j], [3, 4, 69]]
+
+
+def test_views_and_shapes_share_their_arrays_memory():
+    @cuda.jit
+    def look(raw, out):
+        words = raw[4:].view(np.uint32)
+        out[0], out[1] = words.size, words[1]
+        table = raw.reshape(-1, 4)
+        out[2], out[3] = table.shape[0], table.T[1, 2]
+        out[4] = raw.reshape((7, 1, 4))[::2].view(np.int16)[1, 0, 1]
+        out[5], out[6] = words[::2].view(np.int32)[1], raw[:0].reshape(3, 0).shape[1]
+        floats = cuda.shared.array(2, float32)
+        floats[1] = 1
+        floats.view(int32)[1] += 1 << 23
+        out[7] = floats[1]
+        words.reshape(2, 3)[1, 2] = 0x04030201
+
+    raw, out = np.arange(28, dtype="u1"), np.zeros(8, int)
+    look[1, 1](raw, out)
+    assert out.tolist() == [6, 0x0B0A0908, 7, 9, 0x0B0A, 0x0F0E0D0C, 0, 2]
+    assert raw[-5:].tolist() == [23, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda x: x.reshape(5, 3)[0], "sizes do not match"),
+        (lambda x: x.reshape(-1, -1)[0], "sizes do not match"),
+        (lambda x: x.reshape(-4, -4)[0], "sizes do not match"),
+        (lambda x: x.reshape(2**60 + 1, 16)[0], "sizes do not match"),
+        (lambda x: x[::2].reshape(2, 4)[0], "not contiguous"),
+        (lambda x: x[::2].view(np.int16), "not contiguous"),
+        (lambda x: x[:6].view(np.int32), "sizes do not match"),
+        (lambda x: x[1:9].view(np.int32), "not be aligned"),
+    ],
+)
+def test_an_impossible_view_is_reported_and_writes_nothing(change, reason):
+    changed = cuda.jit(change, device=True)
+
+    @cuda.jit
+    def write(x):
+        changed(x)[0] = 1
+
+    x = cuda.to_device(np.zeros(16, "u1"))
+    with pytest.raises(ValueError, match=reason):
+        write[1, 1](x)
+        cuda.synchronize()
+    assert not x.copy_to_host().any()
+
+
+def test_a_view_with_more_items_than_the_kernels_indices_can_count_is_reported():
+    @cuda.jit
+    def last_byte(words):
+        words.view(np.uint8)[-1] = 1
+
+    with pytest.raises(ValueError, match="32-bit indices"):
+        last_byte[1, 1](cuda.device_array(2**27 + 1, np.int64))
+        cuda.synchronize()
+
+
+def test_a_named_tuple_keeps_its_names_and_is_still_a_tuple():
+    point, problem = collections.namedtuple("Point", "x y"), collections.namedtuple("Problem", "out a b")
+
+    @cuda.jit(device=True)
+    def slope(p):
+        return p.y / p.x
+
+    @cuda.jit
+    def solve(given):
+        _, a, _ = given
+        chosen = given.a if given.out[0, 0] else given.b
+        given.out[a] = slope(chosen) + 10 * len(given) + 100 * given[2][0]
+
+    solve[1, 1](problem(out := np.zeros((2, 3)), point(1, 2), point(2, 3.0)))
+    assert out.tolist() == [[0, 0, 0], [0, 0, 231.5]]
+    other = collections.namedtuple("Other", "y x")
+    solve[1, 1](problem(out, point(1, 2), (2, 3.0))._replace(a=other(1, 1), b=other(2, 4)))
+    assert out[1, 1] == 230.5
 
 
 def test_warps_with_masks_and_a_partial_last_warp():

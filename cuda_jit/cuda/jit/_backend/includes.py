@@ -10,6 +10,7 @@ from collections.abc import Iterable
 OWN_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "include")
 _DIRECTIVE = '#include "'
 _ON_DEMAND = {
+    "keel/decimals.cuh": ("py::to_decimals",),
     "keel/float8.cuh": ("e4m3", "e5m2"),
     "keel/powers.cuh": ("py::exact_", "py::inverse_root"),
     "keel/random.cuh": ("random::",),

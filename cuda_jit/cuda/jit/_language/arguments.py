@@ -56,6 +56,9 @@ def _unpack(argument: Argument, typing: Typing, origins: Origins) -> ir.Expr:
             return ir.Make(types.Bound(positional, keywords, tuple(value.type for value in values)), values)
         case Group(key=Fixed() as fixed):
             return literal(fixed.value)
+        case Group(key=("named tuple", fields), members=members):
+            values = tuple(unpack(member, typing, origins) for member in members)
+            return ir.Make(types.Tuple(tuple(value.type for value in values), fields), values)
         case Sequence(members=members):
             return make_tuple(tuple(unpack(member, typing, origins) for member in members))
         case Group(key=key, members=members):

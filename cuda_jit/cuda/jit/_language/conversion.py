@@ -97,7 +97,7 @@ def join(a: Type, b: Type) -> Type:
             Whole(common.strong) if holds_whole(a, b) or (common == UINT64 and negative_literal) else common
         )
     if type(a) is Tuple and type(b) is Tuple and len(a.items) == len(b.items):
-        return Tuple(tuple(map(join, a.items, b.items)))
+        return Tuple(tuple(map(join, a.items, b.items)), a.fields if a.fields == b.fields else ())
     for record, other in ((a, b), (b, a)):
         if isinstance(record, Record) and type(other) is Tuple and len(other.items) == len(record.items):
             return record

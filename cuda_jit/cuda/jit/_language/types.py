@@ -159,10 +159,10 @@ def round_up(size: int, alignment: int) -> int:
 
 
 class Tuple(Type):
-    """Laid out as C++ lays out a struct of the first item and a tuple of the rest."""
+    """Laid out as a C++ struct of the first item and a tuple of the rest. A named one has `fields`."""
 
-    def __init__(self, items: tuple[Type, ...]) -> None:
-        self.items = self.key = items
+    def __init__(self, items: tuple[Type, ...], fields: tuple[str, ...] = ()) -> None:
+        self.items, self.fields, self.key = items, fields, (fields, *items) if fields else items
         self.leaves: int = sum(item.leaves if isinstance(item, Tuple) else 1 for item in items) + 1
         if len(items) > _limits.TUPLE_ITEMS or self.leaves > _limits.TUPLE_PARTS + 1:
             limits = f"{_limits.TUPLE_ITEMS} items, or {_limits.TUPLE_PARTS} with nested ones"

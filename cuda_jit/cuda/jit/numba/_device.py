@@ -104,13 +104,24 @@ def _atomic(operation: str, builder: Builder, array: ir.Expr, index: ir.Expr, va
     )
 
 
+def _extreme(
+    of_integers: str, of_floats: str, builder: Builder, array: ir.Expr, index: ir.Expr, value: ir.Expr, /
+) -> ir.Expr:
+    """An item that is NaN stays so."""
+    item = views.view_type(array).item
+    is_float = isinstance(item, Scalar) and item.kind == "f"
+    return _atomic(of_floats if is_float else of_integers, builder, array, index, value)
+
+
 def _compare_and_swap(builder: Builder, array: ir.Expr, old: ir.Expr, value: ir.Expr, /) -> ir.Expr:
     return keel_atomic.compare_exchange.lowering(builder, array, _ZERO, old, value)
 
 
 atomic = Names(
     "atomic",
-    **{name: getattr(keel_atomic, name) for name in ("add", "sub", "and_", "or_", "xor", "min", "max")},
+    **{name: getattr(keel_atomic, name) for name in ("add", "sub", "and_", "or_", "xor")},
+    min=_named("atomic.min", functools.partial(_extreme, "MIN", "IF_LESS")),
+    max=_named("atomic.max", functools.partial(_extreme, "MAX", "IF_GREATER")),
     nanmin=keel_atomic.min,
     nanmax=keel_atomic.max,
     exch=keel_atomic.exchange,
@@ -226,12 +237,12 @@ def match_any_sync(builder: Builder, mask: ir.Expr, value: ir.Expr) -> ir.Expr:
 
 @Intrinsic
 def match_all_sync(builder: Builder, mask: ir.Expr, value: ir.Expr) -> ir.Expr:
-    """(mask, True) if all its lanes have the same value, and otherwise (0, False)."""
+    """(the running lanes of the mask, True) if they all have the same value, and otherwise (0, False)."""
     alike = match_any_sync.lowering(builder, mask, value)
     agree = builder.keep(
         arithmetic.compare(operator.eq, alike, ballot_sync.lowering(builder, mask, ir.static(True)))
     )
-    return make_tuple((arithmetic.select(agree, _mask(mask), convert(_ZERO, _MASK)), agree))
+    return make_tuple((arithmetic.select(agree, alike, convert(_ZERO, _MASK)), agree))
 
 
 def _shuffle(kind: str, builder: Builder, mask: ir.Expr, value: ir.Expr, lanes: ir.Expr, /) -> ir.Expr:

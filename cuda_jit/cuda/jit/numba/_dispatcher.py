@@ -47,6 +47,25 @@ class _WithConstants(dict[type, Any]):
         return None, self._copies[id(array)][1]
 
 
+class _Named:
+    """A named tuple whose names reach the kernel."""
+
+    def __init__(self, fields: tuple[str, ...], members: tuple[Any, ...]) -> None:
+        self._expansion = (("named tuple", fields), *members)
+
+    def __keel_expand__(self) -> tuple[Any, ...]:
+        return self._expansion
+
+
+def _rebuilt(given: tuple[Any, ...], members: list[Any]) -> Any:
+    fields = getattr(given, "_fields", ())
+    return _Named(fields, tuple(members)) if fields else tuple(members)
+
+
+def _with_names(arg: Any) -> Any:
+    return _rebuilt(arg, list(map(_with_names, arg))) if isinstance(arg, tuple) else arg
+
+
 class _Form(Kernel):
     """The kernel for one signature, or for any arguments."""
 
@@ -134,6 +153,8 @@ class Dispatcher(Explaining):
                 hasattr(arg, "__dlpack__") for arg in args
             ):  # It would run on the host.
                 queue = core_stream(0)
+        else:
+            args = tuple(map(_with_names, args))
         self._form_for(args)[grid, block, queue, shared_bytes](*args)
         for host, copy in travelling.values():
             if host.flags.writeable:
@@ -157,6 +178,7 @@ class Dispatcher(Explaining):
         self, *args: Any, arch: str | int | None = None, block: Any = _FOR_ALL_THREADS
     ) -> CompiledKernel:
         """As `cuda.jit.Kernel.compile`: it takes arguments, and not a signature."""
+        args = tuple(map(_with_names, args))
         return self._form_for(args).compile(*args, arch=arch, block=block)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -174,7 +196,7 @@ def _on_device(arg: Any, stream: Any, travelling: dict[int, tuple[np.ndarray, De
     if type(arg) is DeviceNDArray:
         return arg._items
     if isinstance(arg, tuple):
-        return tuple([_on_device(member, stream, travelling) for member in arg])
+        return _rebuilt(arg, [_on_device(member, stream, travelling) for member in arg])
     if not isinstance(arg, np.ndarray):
         return arg
     if is_cuda_array(arg):

@@ -31,6 +31,8 @@ def attribute(owner: ir.Expr, name: str) -> ir.Expr:
     type_ = owner.type
     if isinstance(type_, Record | Namespace) and name in type_.names:
         return item(owner, type_.names.index(name))
+    if type(type_) is Tuple and name in type_.fields:
+        return item(owner, type_.fields.index(name))
     if type(type_) is Tuple and name in (fields := [f"field_{k}" for k in range(len(type_.items))]):
         return item(owner, fields.index(name))
     if isinstance(type_, Static) and hasattr(type_.value, name):
@@ -65,7 +67,8 @@ def attribute(owner: ir.Expr, name: str) -> ir.Expr:
         return ir.static(type_.dtype)
     if isinstance(owner.type, Static) and (explain := getattr(owner.type.value, "__keel_missing__", None)):
         raise Rejected(explain(name))
-    hint = "; a named tuple loses its names as an argument, so unpack it" * (type(owner.type) is Tuple)
+    is_plain_tuple = type(owner.type) is Tuple and not owner.type.fields
+    hint = "; a named tuple loses its names as an argument, so unpack it" * is_plain_tuple
     raise Rejected(f"{owner.type!r} has no attribute {name!r} in compiled code{hint}")
 
 

@@ -17,7 +17,7 @@ from cuda.jit._language.frontend import access
 from cuda.jit._language.frontend.builder import Builder, Path, unassigned, usable
 from cuda.jit._language.marks import Mark
 from cuda.jit._language.registry import METHODS, Reading
-from cuda.jit._language.types import Slice, Static, Text, Tuple, as_scalar, parts_of
+from cuda.jit._language.types import Slice, Static, Text, Tuple, View, as_scalar, parts_of
 
 OPERATORS: dict[type, Any] = {
     ast.Add: operator.add,
@@ -125,6 +125,15 @@ def lower_all(builder: Builder, nodes: list[ast.expr]) -> tuple[ir.Expr, ...]:
     return tuple(values)
 
 
+def _attribute(builder: Builder, whole: ir.Expr, name: str) -> ir.Expr:
+    if isinstance(whole.type, View) and builder.has_mark(Mark.NUMBA):
+        from cuda.jit._language.frontend import reshaping
+
+        if found := reshaping.attribute(builder, whole, name):
+            return found
+    return builder.program.overload(builder, getattr, whole, ir.static(name)) or access.attribute(whole, name)
+
+
 def _lower(builder: Builder, node: ast.expr) -> ir.Expr:
     match node:
         case ast.Constant(value):
@@ -134,10 +143,7 @@ def _lower(builder: Builder, node: ast.expr) -> ir.Expr:
         case ast.Attribute(ast.Name(owner), name) if f"{owner}." in builder.captures:
             return access.attribute(usable(builder.captures[f"{owner}."]), name)
         case ast.Attribute(owner, name):
-            whole = lower(builder, owner)
-            return builder.program.overload(builder, getattr, whole, ir.static(name)) or access.attribute(
-                whole, name
-            )
+            return _attribute(builder, lower(builder, owner), name)
         case ast.Tuple(elements):
             return make_tuple(lower_all(builder, elements))
         case ast.Slice(start, stop, step):

@@ -15,10 +15,11 @@ import numpy as np
 from cuda.jit._language import arithmetic, ir
 from cuda.jit._language.arguments import literal
 from cuda.jit._language.conversion import convert, make_tuple, number, promote
+from cuda.jit._language.frontend import access
 from cuda.jit._language.frontend.builder import Builder
 from cuda.jit._language.intrinsics.builtins import clip, to_int
 from cuda.jit._language.registry import Intrinsic, lowers
-from cuda.jit._language.types import BOOL, FLOAT32, INT, SCALARS
+from cuda.jit._language.types import BOOL, FLOAT32, FLOAT64, INT, INT64, NONE, SCALARS, UINT64
 
 _UNARY = (
     *("acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt", "cos", "cosh", "erf", "erfc", "exp", "exp2"),
@@ -27,6 +28,7 @@ _UNARY = (
 _BINARY = ("atan2", "copysign", "nextafter", "pow")
 _EXACT = ("cbrt", "log10", "log2", "pow")  # See powers.cuh.
 _MOST_FACTORS = 1000  # Of a product that is worked out at compile time.
+_NO_DIGITS = ir.static(None)
 _WIDEST_SHIFT = 4096  # It takes any float to zero or to infinity.
 
 
@@ -134,6 +136,17 @@ def _rounding(name: str, builder: Builder, x: ir.Expr, /) -> ir.Expr:
     return to_int(builder, c_function(name, builder, x) if number(x, "biuf").kind == "f" else x)
 
 
+@lowers(round)
+def _round(builder: Builder, x: ir.Expr, /, ndigits: ir.Expr = _NO_DIGITS) -> ir.Expr:
+    if ndigits.type == NONE:
+        return _rounding("rint", builder, x)
+    number(ndigits, "biu")
+    given = number(x, "biuf")
+    working = FLOAT64 if given.kind == "f" else UINT64 if given.strong == UINT64 else INT64
+    rounded = ir.Apply(working, "keel::py::to_decimals", (convert(x, working), access.signed(ndigits)))
+    return convert(rounded, given if given.kind == "f" or given.size == 8 else INT)
+
+
 def _predicate(name: str, builder: Builder, x: ir.Expr, /) -> ir.Expr:
     working = arithmetic.working_type(arithmetic.as_float(number(x, "biuf")))
     return ir.Apply(BOOL, f"keel::py::{name}", (convert(x, working),))
@@ -146,7 +159,6 @@ def _scaled(factor: float, builder: Builder, x: ir.Expr, /) -> ir.Expr:
 lowers(math.ceil)(functools.partial(_rounding, "ceil"))
 lowers(math.floor)(functools.partial(_rounding, "floor"))
 lowers(math.trunc)(functools.partial(_rounding, "trunc"))
-lowers(round)(functools.partial(_rounding, "rint"))
 lowers(math.isnan, np.isnan)(functools.partial(_predicate, "is_nan"))
 lowers(math.isinf, np.isinf)(functools.partial(_predicate, "is_infinite"))
 lowers(math.isfinite, np.isfinite)(functools.partial(_predicate, "is_finite"))

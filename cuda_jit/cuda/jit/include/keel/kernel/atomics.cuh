@@ -7,14 +7,19 @@ namespace keel::atomics {
 
 enum Scope { BLOCK, CLUSTER, DEVICE, SYSTEM };
 enum Order { RELAXED, ACQUIRE, RELEASE, ACQ_REL, SEQ_CST };
-enum Operation { ADD, MIN, MAX, AND, OR, XOR, EXCHANGE, COMPARE_EXCHANGE, LOAD, STORE, INCREMENT, DECREMENT };
+enum Operation {
+  ADD, MIN, MAX, AND, OR, XOR, EXCHANGE, COMPARE_EXCHANGE, LOAD, STORE,
+  INCREMENT, DECREMENT, IF_LESS, IF_GREATER  // The last two are for floats.
+};
 
-// A NaN never wins a minimum or a maximum.
+// A NaN never wins MIN or MAX. IF_LESS and IF_GREATER neither store a NaN nor replace one.
 template <Operation OPERATION, class T> KEEL_INLINE T combine(T old, T value) {
   if constexpr (is_half<T>) return cast<T>(combine<OPERATION>(widen(old), widen(value)));
   else if constexpr (OPERATION == ADD) return old + value;
   else if constexpr (OPERATION == MIN) return value < old || old != old ? value : old;
   else if constexpr (OPERATION == MAX) return value > old || old != old ? value : old;
+  else if constexpr (OPERATION == IF_LESS) return value < old ? value : old;
+  else if constexpr (OPERATION == IF_GREATER) return value > old ? value : old;
   else if constexpr (OPERATION == AND) return old & value;
   else if constexpr (OPERATION == OR) return old | value;
   else if constexpr (OPERATION == XOR) return old ^ value;
@@ -110,9 +115,10 @@ template <Operation OPERATION, Scope SCOPE, class T> KEEL_INLINE T relaxed(T* ad
     return bit_cast<T>(swap_if<SCOPE>(bits, bit_cast<Bits>(expected), bit_cast<Bits>(value)));
   else if constexpr (is_native<OPERATION, T>) return native<OPERATION, SCOPE>(address, value);
   else {
+    constexpr bool CHOOSES = OPERATION == MIN || OPERATION == MAX || OPERATION >= IF_LESS;
     for (Bits seen = get(bits);;) {
       Bits wanted = bit_cast<Bits>(combine<OPERATION>(bit_cast<T>(seen), value));
-      Bits found = wanted == seen && (OPERATION == MIN || OPERATION == MAX) ? seen : swap_if<SCOPE>(bits, seen, wanted);
+      Bits found = wanted == seen && CHOOSES ? seen : swap_if<SCOPE>(bits, seen, wanted);
       if (found == seen) return bit_cast<T>(seen);
       seen = found;
     }
