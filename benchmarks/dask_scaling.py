@@ -1,9 +1,11 @@
 """cuda.compute on a local Dask cluster, with each worker held to one of two cores.
 
-`speed` prints {job: seconds} with one worker and with two, and for a sort in one process. `cupy` does so
-for one worker with CuPy chunks. `memory` prints the higher peak of two workers, in MiB, for three inputs.
+`speed` prints {job: seconds} with one worker and with two, and for a sort in one process. `cupy` prints
+{job: [Keel's seconds, its peer's]} for one worker with CuPy chunks. `memory` prints the higher peak of two workers,
+in MiB, for three inputs.
 """
 
+import functools
 import json
 import os
 import statistics
@@ -20,14 +22,17 @@ from distributed import Client, LocalCluster
 
 from cuda import compute
 
-CHUNK = 1 << 22
+CHUNK, ODD = 1 << 22, 2654435761
 
 
 def data(chunks: int, chunk: int, on_gpu: bool) -> Any:
     """Every multiple of an odd number, modulo a power of two: a permutation, made where it is used."""
     count = chunks * chunk
-    like = import_module("cupy").empty(0) if on_gpu else None
-    return compute.lazy(da.arange(count, chunks=chunk, like=like)).map(lambda i: i * 2654435761 % count)
+    return compute.lazy(indices(count, chunk, on_gpu)).map(lambda i: i * ODD % count)
+
+
+def indices(count: int, chunk: int, on_gpu: bool) -> Any:
+    return da.arange(count, chunks=chunk, like=import_module("cupy").empty(0) if on_gpu else None)
 
 
 def is_in_place(pair: Any) -> bool:
@@ -40,6 +45,11 @@ JOBS: dict[str, Callable[[Any, int], tuple[Any, int]]] = {
     "scan": lambda x, n: (compute.max(x.scan()), n * (n - 1) // 2),
     "top 1,024": lambda x, n: (x.top_k(1024)[0][-1], n - 1024),
     "sort": lambda x, n: (compute.lazy(compute.sort(x)).enumerate().filter(is_in_place).count(), n),
+}
+BY_DASK: dict[str, Callable[[Any], Any]] = {
+    "map-filter-sum": lambda x: x[x % 2 == 1].sum(),
+    "scan": lambda x: x.cumsum(0).max(),
+    "top 1,024": lambda x: x.topk(1024)[-1],
 }
 
 
@@ -58,8 +68,11 @@ def pin(core: int) -> None:
         os.sched_setaffinity(int(thread), {core})
 
 
-def seconds(name: str, chunks: int, chunk: int = CHUNK, on_gpu: bool = False) -> float:
-    result, expected = JOBS[name](data(chunks, chunk, on_gpu), chunks * chunk)
+def seconds(name: str, chunks: int, chunk: int = CHUNK, on_gpu: bool = False, by_dask: bool = False) -> float:
+    count = chunks * chunk
+    result, expected = JOBS[name](data(chunks, chunk, on_gpu), count)
+    if by_dask:
+        result = BY_DASK[name](indices(count, chunk, on_gpu) * ODD % count)
     begun = time.perf_counter()
     np.testing.assert_equal(int(result.compute()), expected)
     return time.perf_counter() - begun
@@ -70,24 +83,27 @@ def peak_mib() -> int:
     return int(line.split()[1]) // 1024
 
 
-def median_seconds(name: str, chunk: int = CHUNK, on_gpu: bool = False) -> float:
-    seconds(name, 3, 2**16, on_gpu)  # Compiles.
-    return statistics.median(seconds(name, 16, chunk, on_gpu) for _ in range(3 if name == "sort" else 7))
+def median_seconds(name: str, chunk: int = CHUNK, **options: bool) -> float:
+    seconds(name, 3, 2**16, **options)  # Compiles.
+    runs = 3 if name == "sort" or options else 7
+    return statistics.median(seconds(name, 16, chunk, **options) for _ in range(runs))
 
 
-def sort_in_one_process(count: int) -> float:
-    x = np.arange(count) * 2654435761 % count
+def sort_in_one_process(count: int, xp: Any = np) -> float:
+    x, times = xp.arange(count) * ODD % count, []
     compute.sort(x[:99])
-    begun = time.perf_counter()
-    result = compute.sort(x)
-    spent = time.perf_counter() - begun
-    np.testing.assert_array_equal(result, np.arange(count))
-    return spent
+    for _ in range(3):
+        begun = time.perf_counter()
+        result = xp.asarray(compute.sort(x))
+        last = int(result[-1])  # This waits for a GPU.
+        times.append(time.perf_counter() - begun)
+        assert last == count - 1 and (result == xp.arange(count)).all()
+    return statistics.median(times)
 
 
 def speed() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    times = {"sort, one process": statistics.median(sort_in_one_process(16 * CHUNK) for _ in range(3))}
+    times = {"sort, one process": sort_in_one_process(16 * CHUNK)}
     for workers in (1, 2):
         with start(workers) as client, client.cluster:
             times |= {
@@ -97,8 +113,11 @@ def speed() -> None:
 
 
 def cupy() -> None:
+    timed = functools.partial(median_seconds, chunk=4 * CHUNK, on_gpu=True)
     with start(1) as client, client.cluster:
-        print(json.dumps({name: median_seconds(name, 16 * CHUNK, on_gpu=True) for name in JOBS}))
+        times = {name: [timed(name), timed(name, by_dask=True)] for name in BY_DASK}
+        times["sort"] = [timed("sort"), sort_in_one_process(64 * CHUNK, import_module("cupy"))]
+    print(json.dumps(times))
 
 
 def memory() -> None:

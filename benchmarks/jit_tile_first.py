@@ -7,7 +7,8 @@ import sys
 import time
 
 import torch
-from jit_tile_rows import by_pieces, random, tile_matmul, triton_products
+from graph_timing import random
+from jit_tile_rows import by_pieces, tile_matmul, triton_products
 
 if __name__ == "__main__":
     torch.set_default_device("cuda")

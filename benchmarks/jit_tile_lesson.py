@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from jit_tile_rows import BACKENDS, Problem, attend, attend_exactly, by_pieces, random
+from graph_timing import Problem, random
+from jit_tile_rows import BACKENDS, attend, attend_exactly, by_pieces
 
 PAGE = Path(__file__).parents[1] / "docs" / "tutorials" / "tiles.md"
 

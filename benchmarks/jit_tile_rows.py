@@ -8,12 +8,13 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from unittest import mock
 
 import jit_tile_triton as triton
 import numpy as np
 import torch
+from graph_timing import Problem, Runs, into, random
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -33,7 +34,6 @@ import tile_rows
 import tile_vocabulary
 
 Tensor = torch.Tensor
-Runs = dict[tuple[str, str], Callable[[], Tensor]]  # By side and setting.
 
 EPSILON, WORDS = 1e-6, 50257
 PRODUCTS = [
@@ -50,24 +50,6 @@ ATTENTIONS = [(16, 16, 16, 1000, 64), (4, 16, 16, 4096, 128), (2, 32, 8, 4096, 6
 # Rows, columns, the bytes of a step along the summed axis, warps and stages.
 TRITON_PRODUCTS = [(128, 256, 128, 8, 3), (128, 128, 128, 8, 4), (64, 128, 256, 4, 4), (16, 32, 512, 4, 5)]
 BACKENDS = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "PyTorch": SDPBackend.FLASH_ATTENTION}
-
-
-class Problem(NamedTuple):
-    runs: Runs
-    expected: Tensor
-    tolerance: float = 6e-3  # Of the error's norm, relative to the result's.
-
-
-def random(*shape: int, dtype: Any = torch.bfloat16) -> Tensor:
-    return torch.randn(shape, dtype=dtype)
-
-
-def into(like: Tensor, run: Callable[[Tensor], Any], dtype: Any = torch.bfloat16) -> Callable[[], Tensor]:
-    def allocating() -> Tensor:
-        run(out := torch.empty_like(like, dtype=dtype))
-        return out
-
-    return allocating
 
 
 @functools.cache

@@ -29,6 +29,10 @@ from workers import in_turn
 
 HERE = Path(__file__).parent
 HOST_GROUPS = ("host", "dask", "dask-memory", "growth")  # These need no GPU.
+CACHES = (
+    *("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME"),
+    *("NUMBA_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_TILE_CACHE_DIR"),
+)
 
 
 def output_of(side: str, *arguments: str, **variables: str) -> Any:
@@ -40,6 +44,16 @@ def output_of(side: str, *arguments: str, **variables: str) -> Any:
         check=True,
     )
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def cold(side: str, *arguments: str) -> Any:
+    with tempfile.TemporaryDirectory() as empty:
+        return output_of(side, *arguments, **dict.fromkeys(CACHES, empty))
+
+
+def mean_of(name: str, results: list[Result], must: float, aim: float) -> Result:
+    own, best = (statistics.geometric_mean(result[k] for result in results) for k in (1, 2))
+    return Result(f"{name}: geometric mean", own, best, "best", results[0].unit, must, aim)
 
 
 def host() -> Iterator[Result]:
@@ -86,16 +100,9 @@ def one_line() -> Iterator[Result]:
             results.append(Result(name, ours[name], *fastest, "us", *target))
         yield from results
         if group in ("small", "axes"):
-            own, best = (statistics.geometric_mean(result[k] for result in results) for k in (1, 2))
-            yield Result(f"{group}: geometric mean", own, best, "best", "us", 1.2, 2)
-
-    def cold(kind: str) -> float:
-        with tempfile.TemporaryDirectory() as empty:
-            return output_of(
-                "keel", "compute_one_line.py", "first", kind, KEEL_CACHE_DIR=empty, CUDA_CACHE_PATH=empty
-            )
-
-    yield Result("first call along an axis, cold", cold("axis"), cold("sum"), "a sum", "s", 2, 1, True)
+            yield mean_of(group, results, 1.2, 2)
+    axis, whole = (cold("keel", "compute_one_line.py", "first", kind) for kind in ("axis", "sum"))
+    yield Result("first call along an axis, cold", axis, whole, "a sum", "s", 2, 1, True)
 
 
 def dask() -> Iterator[Result]:
@@ -106,6 +113,13 @@ def dask() -> Iterator[Result]:
     yield Result(
         "Dask sort, two workers", times["sort, 2"], times["sort, one process"], "one process", "s", 0.5
     )
+
+
+def dask_gpu() -> Iterator[Result]:
+    for name, pair in output_of("keel", "dask_scaling.py", "cupy").items():
+        yield Result(
+            f"Dask {name}, CuPy chunks", *pair, "one process" if name == "sort" else "Dask's own", "s", 0
+        )
 
 
 def dask_memory() -> Iterator[Result]:
@@ -143,9 +157,7 @@ def kernels() -> Iterator[Result]:
     for name, pair in output_of("keel", "jit_science.py").items():
         peer, must = "C order" if "Fortran" in name else "C++", 0.85 if "product" in name else 0.9
         yield Result(f"SIMT {name}", pair["keel"], pair["peer"], peer, "ms", must, 1.0)
-    with tempfile.TemporaryDirectory() as empty:
-        caches = dict.fromkeys(("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME"), empty)
-        ours, theirs = (output_of(side, "jit_first.py", side, **caches) for side in ("keel", "numba"))
+    ours, theirs = (cold(side, "jit_first.py", side) for side in ("keel", "numba"))
     yield Result("first @kernel call, cold", ours, theirs, "Numba", "s", 5)
 
 
@@ -169,12 +181,25 @@ def tiles() -> Iterator[Result]:
         yield result
         means.get("attention" if kind == "causal" else kind + variant, []).append(result)
     for kind, results in means.items():
-        own, best = (statistics.geometric_mean(result[k] for result in results) for k in (1, 2))
-        yield Result(f"tile {kind}: geometric mean", own, best, "best", "ms", 0.97, targets[kind][1])
-    with tempfile.TemporaryDirectory() as empty:
-        caches = dict.fromkeys(("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "TRITON_CACHE_DIR"), empty)
-        ours, theirs = (output_of("keel", "jit_tile_first.py", side, **caches) for side in ("keel", "triton"))
+        yield mean_of(f"tile {kind}", results, 0.97, targets[kind][1])
+    ours, theirs = (cold("keel", "jit_tile_first.py", side) for side in ("keel", "triton"))
     yield Result("tile product, first call, cold", ours, theirs, "Triton", "s", 1, 3)
+
+
+def cutile() -> Iterator[Result]:
+    if "KEEL_CUTILE_PYTHONPATH" not in os.environ:
+        raise LookupError("Set KEEL_CUTILE_PYTHONPATH to a folder that has NVIDIA's cuda-tile[tileiras]")
+    ours, theirs = (output_of(side, "cutile_rows.py") for side in ("keel", "cutile"))
+    results = [
+        Result(
+            f"cuda.tile {name}", min(times.values()), min(theirs[name].values()), "cuTile", "ms", 0.8, 1.15
+        )
+        for name, times in ours.items()
+    ]
+    yield from results
+    yield mean_of("cuda.tile", results, 1.0, 1.15)
+    ours, theirs = (cold(side, "cutile_rows.py", "first") for side in ("keel", "cutile"))
+    yield Result("cuda.tile product, first call, cold", ours, theirs, "cuTile", "s", 1, 3)
 
 
 def rust() -> Iterator[Result]:
@@ -209,13 +234,7 @@ def math() -> Iterator[Result]:
         )
         fastest = min(times, key=times.get)
         yield Result(name, ours, times[fastest], fastest, "ms", *targets)
-
-    def cold(side: str) -> dict[str, float]:
-        with tempfile.TemporaryDirectory() as empty:
-            caches = dict.fromkeys(("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME"), empty)
-            return output_of(side, "math_first.py", side, **caches)
-
-    ours, theirs = cold("keel"), cold("nvmath")
+    ours, theirs = (cold(side, "math_first.py", side) for side in ("keel", "nvmath"))
     yield Result("compiling a prolog, cold", ours["compile"], theirs["compile"], "nvmath", "s", 4, 10)
     yield Result("first FFT with a prolog, cold", ours["whole"], theirs["whole"], "nvmath", "s", 4, 10)
 
@@ -241,18 +260,17 @@ def first(only: list[str], runs: int) -> Iterator[Result]:
     targets = {"reduce": (10, 30), "scan": (6, 20), "select": (6, 20), "sort": (4, 10)}
     targets = {name: target for name, target in targets.items() if not only or name.startswith((*only,))}
     jobs = [(side, name) for _ in range(runs) for name in targets for side in ("keel", "nvidia")]
-    caches = ("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR")
     with tempfile.TemporaryDirectory() as scratch:
         commands = [
             (
                 ["first_result.py", *job],
-                environment(job[0]) | dict.fromkeys(caches, tempfile.mkdtemp(dir=scratch)),
+                environment(job[0]) | dict.fromkeys(CACHES, tempfile.mkdtemp(dir=scratch)),
             )
             for job in jobs
         ]
-        cold, warm = in_turn(commands), in_turn(commands)
+        fresh, warm = in_turn(commands), in_turn(commands)
     for name, target in targets.items():
-        for state, times, wanted in (("cold", cold, target), ("next process", warm, (100, 500))):
+        for state, times, wanted in (("cold", fresh, target), ("next process", warm, (100, 500))):
             ours, theirs = (
                 [seconds for job, seconds in zip(jobs, times, strict=True) if job == (side, name)]
                 for side in ("keel", "nvidia")
@@ -283,8 +301,10 @@ def main() -> None:
         "calls": calls,
         "kernels": kernels,
         "tile": tiles,
+        "cutile": cutile,
         "rust": rust,
         "math": math,
+        "dask-gpu": dask_gpu,
         "imports": imports,
         "first": lambda: first(options.rows, options.runs),
         "host": host,
@@ -293,7 +313,7 @@ def main() -> None:
         "growth": growth,
     }
     parser = argparse.ArgumentParser(description=__doc__)
-    about = f"any of {', '.join(groups)}; by default all that need a GPU, or with none just host"
+    about = f"any of {', '.join(groups)}; by default all that need a GPU but cutile, or with none just host"
     parser.add_argument("groups", nargs="*", help=about)
     parser.add_argument(
         "--rows", nargs="+", default=[], help="of throughput and first, only those that start so"
@@ -304,7 +324,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.groups) - set(groups):
         parser.error(f"there is no group {unknown.pop()}")
-    chosen = options.groups or [group for group in groups if group not in HOST_GROUPS]
+    chosen = options.groups or [group for group in groups if group not in (*HOST_GROUPS, "cutile")]
     if set(chosen) - set(HOST_GROUPS) and not (card() and "KEEL_COMPUTE_PEER_PYTHONPATH" in os.environ):
         reason = (
             "The peers are not set up: run `./pixiw run gpu-bundle && ci/gpu.sh bench`"

@@ -6,6 +6,7 @@ from typing import Any
 # The side "nvidia" is NVIDIA's cuda.compute, and "bindings" its bindings and core.
 _FOLDERS = {
     "bindings": ("PEER",),
+    "cutile": ("CUTILE",),
     "numba": ("CLIENTS", "PEER"),
     "nvmath": ("CLIENTS", "PEER"),
     "nvidia": ("COMPUTE_PEER", "CLIENTS", "PEER"),
