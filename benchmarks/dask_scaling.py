@@ -1,8 +1,8 @@
 """cuda.compute on a local Dask cluster, with each worker held to one of two cores.
 
-`speed` prints {job: seconds} with one worker and with two, and for a sort in one process. `cupy` prints
-{job: [Keel's seconds, its peer's]} for one worker with CuPy chunks. `memory` prints the higher peak of two workers,
-in MiB, for three inputs.
+`speed` prints {job: seconds} with one worker and with two, and for a sort in one process.
+`cupy` prints {job: [Keel's seconds, its peer's]} for one worker with CuPy chunks.
+`memory` prints the higher peak of two workers, in MiB, for three inputs.
 """
 
 import functools
