@@ -36,7 +36,7 @@ SETTINGS = {
     "reduce": Setting(512, 128, 2, grid=264, loads="streaming"),
     "segmented_reduce": Setting(128, 128, 9, grid=9, ahead=2048, window=16384),
     "segmented_reduce/8": Setting(256, 128, 4, grid=4, ahead=1024, window=16384),
-    "staged_segments": Setting(128, 128, 9),
+    "staged_segments": Setting(128, 128, 12),
     "staged_segments/8": Setting(256, 128, 4),
     "scan": Setting(512, 128, 2, ahead=64),
     "scan/1": Setting(512, 64, 2, ahead=128),
@@ -86,7 +86,7 @@ class Tiers(NamedTuple):
         return f"gpu::Tiers<{self.short}, {self.per_lane}, {self.medium}>"
 
 
-SEGMENT_TIERS = Tiers(16, 64, 32, 2560)
+SEGMENT_TIERS = Tiers(4, 64, 32, 2560)
 ORDERED_SEGMENT_TIERS = Tiers(8, 64, 1, 1024)  # For an operator that may not commute.
 MEDIUM_SEGMENT_BLOCKS = 7  # Teams of lanes need registers, where single threads need many blocks.
 

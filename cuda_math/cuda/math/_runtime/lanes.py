@@ -10,7 +10,7 @@ from cuda.math._runtime import handles
 from cuda.math._runtime.plan import STREAM, Plan
 from cuda.math._runtime.view import View
 
-MOST_LANES = 4
+MOST_LANES = 8
 
 _NON_BLOCKING, _DISABLE_TIMING = 1, 2
 

@@ -61,15 +61,9 @@ template <class S, class In, int BYTES, int LONGEST> struct Staging {
         auto* source = array_under(in) + first;
         u32 even = __cvta_generic_to_shared(window + slot_of(lane)), odd = __cvta_generic_to_shared(window + slot_of(32 + lane));
         asm volatile("" : "+l"(source), "+r"(even), "+r"(odd));
-        u64 policy;
-        asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
         KEEL_UNROLL
         for (int row = 0; row < ROWS; row++) {
           u32 slot = (row % 2 ? odd : even) + row / 2 * 1024;
-          if constexpr (BYTES & 1)
-          asm volatile("{ .reg .pred p; setp.gt.s32 p, %2, %3; @p cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %4; }"
-                       ::"r"(slot), "l"(source + row * S::ROW), "r"(items), "r"(row * S::ROW), "l"(policy) : "memory");
-          else
           asm volatile("{ .reg .pred p; setp.gt.s32 p, %2, %3; @p cp.async.cg.shared.global [%0], [%1], 16; }"
                        ::"r"(slot), "l"(source + row * S::ROW), "r"(items), "r"(row * S::ROW) : "memory");
         }
