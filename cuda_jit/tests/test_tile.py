@@ -86,7 +86,9 @@ def test_promotion_is_that_of_numpy_arrays(place):
         assert_same(actual, wanted)
 
 
-@pytest.mark.parametrize(("shape", "warps"), [((2, 4, 2), None), ((4, 32, 16), 8), ((64, 2, 32), 2)])
+@pytest.mark.parametrize(
+    ("shape", "warps"), [((2, 4, 2), None), ((4, 32, 16), 8), ((64, 2, 32), 2), ((16, 2, 128), 16)]
+)
 def test_reductions_and_scans_along_every_axis(place, shape, warps):
     def formulas(t):
         sums = (

@@ -90,3 +90,12 @@ def test_the_code_does_not_grow_with_a_tiles_items():
         tile.kernel(warps=4)(remainders).compile(tile.partition(x, n), x, arch=90) for n in (1024, 16384)
     )
     assert len(large.ptx) < 6 * len(small.ptx)
+
+
+@pytest.mark.parametrize("shape", [(32, 1024), (128, 128), (8, 4096)])
+def test_no_thread_reads_every_warps_column_sums(after, shape):
+    def sums(z, x):
+        z.store(x.load(shape, (0, z.index[0])).astype(np.float32).sum(axis=0).astype(z.dtype))
+
+    _, kernel = after(sums, tile.partition(X[0].copy(), shape[1]), X)
+    assert max(op.result.layout.count for op in kernel.ops("take")) <= 32

@@ -169,10 +169,12 @@ class _Exchanger(Rewriter):
             tiles = self._without(self._combined(op, tiles, others), bit)
         layout = tiles[0].layout
         if warps := tuple(bit for bit in layout.threads if bit in gone):
-            threads = tuple(0 if bit in gone else bit for bit in layout.threads)
-            return self._reduced(
-                op, self._through_shared(tiles, Layout(layout.registers + warps, threads)), gone
-            )
+            # Each warp can finish the whole result, or else a part of it, for one more exchange.
+            is_dealt = layout.count * ((1 << len(warps)) - 2) > tuning.MOST_REPEATED_READS
+            dealt = dict(zip(warps, layout.registers[::-1] if is_dealt else (), strict=False))
+            kept = tuple(bit for bit in layout.registers if bit not in dealt.values())
+            threads = tuple(dealt.get(bit, 0) if bit in gone else bit for bit in layout.threads)
+            return self._reduced(op, self._through_shared(tiles, Layout(kept + warps, threads)), gone)
         return tiles
 
     def on_reduce(self, op: Op) -> list[Value]:

@@ -36,6 +36,7 @@ MOST_SPLITS, LEAST_SPLIT_DEPTH = 4, 1024
 
 MOST_LAYOUTS = 3  # A tile that is wanted in more is computed once, and converted.
 MOST_TRADES = 2  # A conversion that needs more rounds of shuffles goes through shared memory.
+MOST_REPEATED_READS = 32  # By a thread, of partial results, to save an exchange in a reduction across warps.
 COALESCED_BYTES = 32  # An access whose lanes would cover shorter runs changes its layout instead,
 SMALL_TILE_BYTES = 2048  # unless the tile is this small.
 GATHERED_BYTES = 128  # The lanes of a gather into shared memory cover this much of a row at once.
