@@ -35,6 +35,7 @@ AREAS: dict[str, tuple[str, Callable[[Result], bool]]] = {
     "One-line calls": ("one-line", is_timed),
     "SIMT kernels in Python": ("kernels", is_timed),
     "Tile kernels": ("tile", is_timed),
+    "cuTile programs": ("cutile", is_timed),
     "Rust kernels": ("rust", is_timed),
     "`cuda.math`": ("math", is_timed),
     "A launch, beside the bare call from C": ("kernels", lambda result: result.cost),
