@@ -15,6 +15,7 @@ import scipy.sparse
 
 from cuda.bindings.math import cublas, cublaslt, cufft, cusolver, cusparse
 from cuda.bindings.math.cublaslt import MatmulDescAttribute as Desc
+from cuda.bindings.v2 import driver
 from cuda.jit.embed import Target
 from cuda.math._runtime import handles, plan
 from keel_testing.math import wide
@@ -288,6 +289,14 @@ class Cusparse:
         Cusparse.spmv(handle, operation, *rest)
 
 
+class Driver:
+    """For calls that run side by side. Every stand-in finishes before it returns, so nothing has to wait."""
+
+    event_create = new
+    event_destroy = event_record = stream_destroy = stream_wait_event = nothing
+    stream_get_priority, stream_create_with_priority = lambda _: 0, lambda *_: 4
+
+
 def install(monkeypatch):
     monkeypatch.setattr(plan, "HOST_TARGET", Target(90, 2, on_fibers=True))
     monkeypatch.setattr(handles, "_made", {})
@@ -296,6 +305,7 @@ def install(monkeypatch):
         cublaslt: vars(Cublaslt),
         cusolver: vars(Cusolver),
         cusparse: vars(Cusparse),
+        driver: vars(Driver),
     }
     for module, functions in (modules | {cublas: CUBLAS}).items():
         for name in (name for name in functions if name[0] != "_"):
