@@ -77,6 +77,24 @@ def test_a_child_reads_and_writes_the_parents_buffers(script, kind):
     assert printed == ["1", "True", "1", "True", "2", "2", "0"]
 
 
+def test_an_event_goes_through_a_queue_whose_thread_has_no_context(script):
+    printed = script("""
+        def child(queue):
+            event = queue.get(timeout=60)
+            event.sync()
+            print(event.is_ipc_enabled, event.is_done, flush=True)
+
+        if __name__ == "__main__":
+            queue, event = spawn.Queue(), stream.record(options=SHARED)
+            queue.put(event)
+            process = spawn.Process(target=child, args=(queue,))
+            process.start()
+            process.join()
+            print(process.exitcode)
+        """)
+    assert printed == ["True", "True", "0"]
+
+
 def test_the_parent_goes_on_when_a_child_with_its_buffer_is_killed(script):
     printed = script("""
         def child(buffer):

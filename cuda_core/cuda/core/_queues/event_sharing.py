@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from cuda.core._driver.bindings import call, destroyer, driver, read_opaque, write_opaque
-from cuda.core._driver.handle import Handle, ensure_context
+from cuda.core._driver.handle import Handle, ensure_context, within
 
 if TYPE_CHECKING:
     from cuda.core._queues.stream import Event
@@ -23,7 +23,8 @@ class IPCEventDescriptor:
 def export_event(event: Event, handle: Handle) -> IPCEventDescriptor:
     if not event.is_ipc_enabled:
         raise RuntimeError("Event is not IPC-enabled: create it with ipc_enabled=True")
-    exported = call(driver.cuIpcGetEventHandle, int(handle))
+    with within(handle):  # A multiprocessing.Queue pickles on a thread of its own, which has no context.
+        exported = call(driver.cuIpcGetEventHandle, int(handle))
     return IPCEventDescriptor(read_opaque(exported), event.is_blocking_sync)
 
 
