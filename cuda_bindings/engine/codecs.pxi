@@ -24,6 +24,11 @@ cdef wrong_type(str expected, value):
     return TypeError(f"expected {expected}, got {type(value).__name__}")
 
 
+cdef inline bint is_whole_float(value) except -1:
+    """Sizes and addresses are often computed with `/`."""
+    return isinstance(value, float) and value.is_integer()
+
+
 cdef as_integer(value, str expected):
     if PyIndex_Check(value):
         return PyNumber_Index(value)
@@ -88,8 +93,7 @@ cdef class Integer(Codec):
     cdef inline uint64_t bits(self, value) except? 0xBAD:
         cdef int overflow
         if not PyLong_Check(value):
-            whole = isinstance(value, float) and value.is_integer()  # Grids are often computed with `/`.
-            value = int(value) if whole else as_integer(value, "an integer")
+            value = int(value) if is_whole_float(value) else as_integer(value, "an integer")
         cdef int64_t number = as_int64(<PyObject*>value, &overflow)
         if not overflow and self.holds(number):
             return number
@@ -335,6 +339,8 @@ cdef class HandleCodec(Codec):
                 raise wrong_type(self.cls.__name__, handle)
         elif value is None:
             value = 0
+        elif not self.is_pointer and is_whole_float(value):
+            value = int(value)
         elif not PyLong_Check(value):
             if self.family == "callback" and hasattr(value, "argtypes"):  # A ctypes function pointer.
                 memory = pin(value)

@@ -109,7 +109,10 @@ cdef class Value(Param):
     """Passed by value."""
 
     cdef object enter(self, Frame* frame):
-        return self.codec.store(self.slot(frame), <object>frame.given[self.index])
+        value = <object>frame.given[self.index]
+        if isinstance(value, float) and self.name.startswith("gridDim"):
+            value = int(value)  # Programs round up as in C: `(n + block - 1) / block`.
+        return self.codec.store(self.slot(frame), value)
 
 
 @cython.final

@@ -105,6 +105,19 @@ def test_a_launch_passes_each_form_of_argument(in_child, stand_in):
         assert launch((), ()) == b""
 
 
+def test_a_grid_that_was_rounded_up_with_a_true_division_is_truncated(in_child, stand_in):
+    @in_child(**stand_in)
+    def _():
+        import ctypes as c
+
+        from cuda.bindings import driver
+
+        seen = (c.c_int * 3)()  # The stand-in copies as many arguments here as the grid has blocks.
+        head = (c.addressof(seen), (500 + 255) / 256, 1, 1, 1, 1, 1, 0, None)
+        assert driver.cuLaunchKernel(*head, ((7, 8, 9), (c.c_int,) * 3), None) == (0,)
+        assert list(seen) == [7, 8, 0]
+
+
 def test_a_failure_gives_none_for_each_output(in_child, stand_in):
     @in_child(**stand_in)
     def _():

@@ -187,6 +187,10 @@ def test_c_code_sees_a_classs_full_name(name):
 
 def test_whole_floats_and_void_pointers_are_taken():
     assert driver.CUlaunchConfig(gridDimX=8 / 2).gridDimX == 4
+    assert int(driver.CUDA_MEMCPY2D(srcDevice=2**47 + 8 / 2).srcDevice) == 2**47 + 4
+    for kind, value in ((driver.CUdeviceptr, 4.5), (driver.CUstream, 4.0)):
+        with pytest.raises(TypeError, match="got float"):
+            kind(value)
     assert [int(driver.CUstream(ctypes.c_void_p(value))) for value in (7, None)] == [7, 0]
 
 
