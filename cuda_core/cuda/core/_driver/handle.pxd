@@ -31,7 +31,6 @@ cdef Handle context_handle(CUcontext raw)
 cdef int keep_in_capture(CUstream stream, object owners) except -1
 cdef void* hold(object owners) except NULL
 cdef void release_later(void* held) noexcept nogil
-cdef object held_object(void* held)
 cdef list postponed
 cdef list after_waits
 cpdef int collect() except -1

@@ -240,10 +240,6 @@ cdef void* hold(object owners) except NULL:
     return held
 
 
-cdef object held_object(void* held):
-    return <object>(<Held*>held).owners
-
-
 cdef void release_later(void* held) noexcept nogil:
     global released
     if api.abandoned:

@@ -15,9 +15,6 @@ template <class T> KEEL_INLINE bool is_kept(const Maybe<T>& x) { return x.kept; 
 template <class T> KEEL_INLINE T value_of(const T& x) { return x; }
 template <class T> KEEL_INLINE T value_of(const Maybe<T>& x) { return x.value; }
 
-// The type of an iterator's items, whether or not it has holes.
-template <class It> using ValueOf = decltype(value_of(declared<typename It::Value>()));
-
 template <class Test> struct KeepIf {
   Test test;
 
