@@ -107,8 +107,8 @@ def build(root: Path) -> None:
     with index.open("a") as file:
         for caption, pages in (("Manual", manual), ("API reference", reference)):
             print("", "```{toctree}", ":hidden:", f":caption: {caption}", *pages, "```", sep="\n", file=file)
-    for page in source.glob("docs/*.md"):
-        page.write_text(page.read_text().replace("](../README.md", "](../index.md"))
+    for page in source.glob("docs/**/*.md"):
+        page.write_text(page.read_text().replace("../README.md", "../index.md"))
     settings = [f"--define={name}={value}" for name, value in SETTINGS.items()]
     run(sys.executable, "-m", "sphinx", "--quiet", "--fail-on-warning", "--isolated", *settings, source, site)
     say(f"Wrote {site.relative_to(root)}/index.html")
