@@ -14,7 +14,7 @@ from .programs import THIS_PYTHON, conda_bin, outside_workspace, run, say
 RATTLER_BUILD = "rattler-build=0.63"
 # Conda has no extras, so the bindings always bring the libraries of [cu13].
 TOOLKIT = ("cuda-nvrtc", "cuda-nvvm-impl", "libcufile", "libnvfatbin", "libnvjitlink")
-CONDA_NAMES = {"nvidia-cuda-cccl": "cuda-cccl_linux-64"}
+CONDA_NAMES = {"ml-dtypes": "ml_dtypes", "nvidia-cuda-cccl": "cuda-cccl_linux-64"}
 
 
 def recipe(component: Component, wheel: Path, python: str) -> dict[str, Any]:

@@ -4,10 +4,11 @@ import http.server
 import tarfile
 import threading
 import zipfile
+from pathlib import Path
 
 import pytest
 
-from ci.release import plans
+from ci.release import conda, plans
 from ci.release.__main__ import main
 from ci.release.components import Version, find, set_version
 from ci.release.programs import ReleaseError
@@ -232,6 +233,12 @@ def test_a_mirror_counts_patches_within_nvidias_level(scratch, monkeypatch):
 def test_a_toolkit_that_cannot_be_released(scratch, toolkit, message):
     with pytest.raises(ReleaseError, match=message):
         task(scratch, "release-toolkit", toolkit)
+
+
+@pytest.mark.parametrize(("name", "need"), [("jit", "ml_dtypes"), ("cccl", "cuda-cccl_linux-64")])
+def test_a_conda_package_requires_conda_forges_names(name, need):
+    recipe = conda.recipe(find(Path(__file__).parents[2], name), Path("a.whl"), "3.12")
+    assert need in [one.split()[0] for one in recipe["requirements"]["run"]]
 
 
 def test_an_upload_sends_a_released_version_to_the_named_index(scratch, monkeypatch):
