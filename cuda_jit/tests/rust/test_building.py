@@ -372,6 +372,7 @@ def test_clippy(toolchain, root, tmp_path):
     lint(toolchain, "clippy-driver", *flags, *toolchain.externs, "-Zcrate-attr=no_std", root, folder=tmp_path)
 
 
+@pytest.mark.workspace  # They use cuda.compute, which a release of cuda-jit does not install.
 def test_the_manuals_examples_run(toolchain, tmp_path, monkeypatch):
     simulate(monkeypatch)
     monkeypatch.setattr("cuda.core.Array", SimpleNamespace(from_numpy=np.array))
