@@ -77,6 +77,29 @@ def test_a_child_reads_and_writes_the_parents_buffers(script, kind):
     assert printed == ["1", "True", "1", "True", "2", "2", "0"]
 
 
+@pytest.mark.parametrize("kind", ["device", "pinned"])
+def test_the_handle_of_a_pool_that_has_arrived_gives_that_pool_and_no_other_kind(script, kind):
+    printed = script(
+        """
+        def child(resource, handle):
+            importers = (core.DeviceMemoryResource, 0), (core.PinnedMemoryResource,)
+            for kind, *where in importers:
+                try:
+                    print(kind.from_allocation_handle(*where, handle) is resource, flush=True)
+                except TypeError:
+                    print("refused", flush=True)
+
+        if __name__ == "__main__":
+            resource = RESOURCES[os.sys.argv[1]]()
+            process = spawn.Process(target=child, args=(resource, resource.allocation_handle))
+            process.start()
+            process.join()
+        """,
+        kind,
+    )
+    assert printed == (["True", "refused"] if kind == "device" else ["refused", "True"])
+
+
 def test_an_event_goes_through_a_queue_whose_thread_has_no_context(script):
     printed = script("""
         def child(queue):

@@ -156,7 +156,7 @@ def test_a_green_context_can_be_current(device, run):
 @gpu
 def test_bad_splits_and_contexts(device):
     sm = device.resources.sm
-    with pytest.raises((ValueError, core.CUDAError)):
+    with pytest.raises(core.CUDAError, match=r"^CUDA_ERROR_"):
         sm.split(core.SMResourceOptions(count=[64] * 10))
     with pytest.raises(ValueError, match="an entry for each group"):
         sm.split(core.SMResourceOptions(count=(8, 8), backfill=[True]))

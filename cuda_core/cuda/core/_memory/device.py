@@ -52,10 +52,13 @@ class DeviceMemoryResource(ShareablePool):
 
     @classmethod
     def from_allocation_handle(cls, device_id: Device | int, alloc_handle: IPCAllocationHandle | int) -> Self:
-        """Maps another process's pool. The caller still owns `alloc_handle`."""
+        """Maps another process's pool, unless it has arrived before. The caller owns `alloc_handle`."""
         from cuda.core._memory import driver_pools, sharing
 
         ordinal = Device(device_id).device_id
+        earlier = sharing.already_imported(cls, alloc_handle)
+        if earlier is not None and earlier.device_id == ordinal:
+            return earlier
         self, pool = sharing.import_pool(cls, alloc_handle)
         self._device_id = ordinal
         self._bind(pool, ordinal)

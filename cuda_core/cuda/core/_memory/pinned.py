@@ -63,7 +63,9 @@ class PinnedMemoryResource(ShareablePool):
 
     @classmethod
     def from_allocation_handle(cls, alloc_handle: IPCAllocationHandle | int) -> Self:
-        """Maps another process's pool. The caller still owns `alloc_handle`."""
+        """Maps another process's pool, unless it has arrived before. The caller owns `alloc_handle`."""
+        if (earlier := sharing.already_imported(cls, alloc_handle)) is not None:
+            return earlier
         self, pool = sharing.import_pool(cls, alloc_handle)
         self._bind(pool, -1, on_host=True)
         driver_pools.set_access(pool, Device().device_id, driver_pools.READ_WRITE)

@@ -58,6 +58,15 @@ def _lookup(uuid: UUID) -> Any:
     return None if pool is None or pool.is_closed else pool
 
 
+def already_imported(kind: type[P], handle: IPCAllocationHandle | int) -> P | None:
+    """The registered resource for this handle's pool, if there is one."""
+    uuid = getattr(handle, "uuid", None)
+    pool = None if uuid is None else _lookup(uuid)
+    if pool is not None and not isinstance(pool, kind):
+        raise TypeError(f"This handle is that of a {type(pool).__name__}, not of a {kind.__name__}")
+    return pool
+
+
 def registered(uuid: UUID) -> Any:
     if (pool := _lookup(uuid)) is None:
         raise RuntimeError(f"Memory resource {uuid} was not found: send the resource before its buffers")

@@ -131,9 +131,8 @@ class SMResource(_Resource):
             each = groups[0][0] or self._largest_share(len(groups))
             parts, made, rest = call(driver.cuDevSmResourceSplitByCount, len(groups), self._raw, 0, each)
             if made < len(groups):
-                raise both(
-                    ValueError, CUDAError, f"{self!r} has room for {made} groups of {each}, not {len(groups)}"
-                )
+                room = f"{self!r} has room for {made} groups of {each}, not {len(groups)}"
+                raise both(ValueError, CUDAError, f"CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION: {room}")
         return [self._of(part, not dry_run) for part in parts], self._of(rest, not dry_run)
 
     def _largest_share(self, number: int) -> int:
