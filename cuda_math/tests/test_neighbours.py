@@ -21,6 +21,7 @@ S = scipy.sparse.random_array((40, 32), density=0.2, dtype=np.float32, rng=0).to
 def torch():
     import torch
 
+    gc.collect()  # If an earlier test's CUDAGraph were collected during a capture, PyTorch would spoil that.
     return torch
 
 
@@ -176,6 +177,21 @@ def test_graphs_of_one_plan_keep_their_own_captures(torch):
         scaled(5.0)
         graph.replay()
         close(got, gain * np.fft.fft(wide(Z)))
+
+
+def test_a_length_that_cannot_be_planned_in_a_capture_leaves_it_whole(torch):
+    z = torch.randn(2, 1009, dtype=torch.complex64, device="cuda")
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        with pytest.raises(RuntimeError, match=r"1009.*once before the capture"):
+            fft.fft(z, axes=[1])
+        twice = 2 * z
+    graph.replay()
+    assert torch.equal(twice, 2 * z)
+    want = fft.fft(z, axes=[1])
+    with torch.cuda.graph(second := torch.cuda.CUDAGraph()):
+        got = fft.fft(z, axes=[1])
+    second.replay()
+    assert torch.equal(got, want)
 
 
 def test_large_systems_that_are_solved_side_by_side_keep_their_streams_order(torch):

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from cuda.math._runtime import handles
-from cuda.math._runtime.plan import STREAM, Plan
+from cuda.math._runtime.plan import STREAM, Plan, is_capturing
 from cuda.math._runtime.view import View
 
 MOST_LANES = 8
@@ -44,7 +44,7 @@ def _forked(stream: int, count: int) -> Iterator[Sequence[int]]:
     """
     from cuda.bindings.v2 import driver
 
-    if count == 1 or (stream and driver.stream_is_capturing(stream)):
+    if count == 1 or is_capturing(stream):
         yield [stream]
         return
     with ExitStack() as undo:

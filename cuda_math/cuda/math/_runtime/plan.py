@@ -40,6 +40,14 @@ _HOST_ALIGNMENT = 16
 _LEGACY_STREAM = 1
 
 
+def is_capturing(stream: int) -> bool:
+    if not stream:  # The legacy stream cannot be captured, and the host has none.
+        return False
+    from cuda.bindings.v2 import driver
+
+    return bool(driver.stream_is_capturing(stream))
+
+
 class Plan:
     """The arguments of a call, by name, and the steps that have been planned for them.
 

@@ -19,7 +19,7 @@ from cuda.bindings.math.cufft import XtCallbackType
 from cuda.core.dispatch import Term, Update
 from cuda.math._runtime import kernels
 from cuda.math._runtime.dtypes import code_of
-from cuda.math._runtime.plan import STREAM, Plan, dense
+from cuda.math._runtime.plan import STREAM, Plan, dense, is_capturing
 from cuda.math._runtime.view import SCRATCH, Ints, View
 from cuda.math.fft._callbacks import Callback, Foreign
 from cuda.math.fft._transform import Transform
@@ -49,17 +49,27 @@ def can_link(transform: Transform, side: str) -> bool:
     algorithm, some of its versions refuse, and some are wrong.
     """
     lengths = [transform.shape[axis] for axis in transform.axes]
-    rest = lengths[-1] if transform.kind == ("R2C" if side == "prolog" else "C2R") else 1
+    is_real = transform.kind == ("R2C" if side == "prolog" else "C2R")
+    return not (is_real and _needs_bluestein(lengths[-1])) and min(lengths) > 1
+
+
+def _needs_bluestein(length: int) -> bool:
     for factor in range(2, _LARGEST_RADIX + 1):
-        while rest % factor == 0:
-            rest //= factor
-    return rest == 1 and min(lengths) > 1
+        while length % factor == 0:
+            length //= factor
+    return length > 1
 
 
 def plan_transform(
     plan: Plan, transform: Transform, operand: View, result: View, prolog: Hook, epilog: Hook, direction: Term
 ) -> tuple[View, View]:
     """Returns the arrays whose offsets the callbacks see."""
+    awkward = [transform.shape[axis] for axis in transform.axes if _needs_bluestein(transform.shape[axis])]
+    if awkward and (stream := plan.call.stream) and is_capturing(int(stream.handle)):
+        raise RuntimeError(
+            f"Planning a length of {awkward[0]}, which has a prime factor above {_LARGEST_RADIX}, would "
+            "spoil the graph that is being captured. Make the same call once before the capture"
+        )
     block = None
     if isinstance(prolog, Callback) or isinstance(epilog, Callback):
         block = kernels.put(plan, operand.address, result.address, words=plan.call.word_count)

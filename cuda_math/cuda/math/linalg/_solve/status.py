@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cuda import core, jit
+from cuda.math._runtime.plan import is_capturing
 
 _THREADS = 256
 
@@ -20,7 +21,7 @@ class FactorizeInfo:
     """The status of each factorization of a batch. Reading it waits for those, and for no later work."""
 
     def __init__(self, parts: list[Any], is_list: bool, stream: int) -> None:
-        self._parts, self._is_list, self._is_captured = parts, is_list, _is_capturing(stream)
+        self._parts, self._is_list, self._is_captured = parts, is_list, is_capturing(stream)
         self._asides = [None if self._is_captured else _aside(part) for part in parts]
         self._value: np.ndarray[Any, Any] | None = None
 
@@ -42,7 +43,7 @@ class FactorizeInfo:
 
     def _enforce(self, stream: int) -> None:
         """`raise_if_failed`, but a capture cannot wait. Its graph gets a kernel that reports a fault."""
-        if (self._value is not None and not self._is_captured) or not _is_capturing(stream):
+        if (self._value is not None and not self._is_captured) or not is_capturing(stream):
             self.raise_if_failed()
             return
         for part in self._parts:
@@ -67,14 +68,6 @@ def _fetched(part: Any, aside: core.Stream | None) -> np.ndarray[Any, Any]:
     part.buffer.copy_to(core.Buffer.from_handle(host.ctypes.data, host.nbytes), stream=aside)
     aside.sync()
     return host
-
-
-def _is_capturing(stream: int) -> bool:
-    if not stream:  # The legacy stream cannot be captured, and the host has none.
-        return False
-    from cuda.bindings.v2 import driver
-
-    return bool(driver.stream_is_capturing(stream))
 
 
 @jit.kernel
