@@ -36,7 +36,7 @@ SETTINGS = {
     "reduce": Setting(512, 128, 2, grid=264, loads="streaming"),
     "segmented_reduce": Setting(128, 128, 9, grid=9, ahead=2048, window=16384),
     "segmented_reduce/8": Setting(256, 128, 4, grid=4, ahead=1024, window=16384),
-    "staged_segments": Setting(128, 128, 12),
+    "staged_segments": Setting(128, 128, 9),  # With more blocks, a longer segment among them would spill.
     "staged_segments/8": Setting(256, 128, 4),
     "scan": Setting(512, 128, 2, ahead=64),
     "scan/1": Setting(512, 64, 2, ahead=128),

@@ -92,7 +92,7 @@ class _SegmentedReduce(Algorithm):
             if not segments:
                 return
             size = source.capacity(call)
-            mean = size // segments if size < UNBOUNDED else hint or tiers.short + 1
+            mean = (size + segments // 2) // segments if size < UNBOUNDED else hint or tiers.short + 1
             entry, batch = reduce_batch, 1 if mean > tiers.medium else shape.threads
             if tiers.direct < mean <= tiers.short:
                 entry = reduce_staged
