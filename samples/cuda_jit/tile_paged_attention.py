@@ -13,7 +13,7 @@ from cuda import jit
 from cuda.jit import tile
 
 
-@tile.kernel(fastmath=True)
+@tile.kernel(fastmath=True, stages=2)
 def attend_to_part(parts, logs, q, k, v, table, lengths, page, keys):
     """A block takes all the heads of queries that share one head of keys, as the rows of its products."""
     (rows, width), (sequence, head, part, _, _) = parts.shape, parts.index

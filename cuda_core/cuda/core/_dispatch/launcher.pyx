@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.dict cimport PyDict_GetItemWithError
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyIndex_Check
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
@@ -235,9 +236,11 @@ cdef inline bint is_number(object value) noexcept:
 
 
 cdef int read_extents(str name, object given, int least, int64_t* extents) except -1:
-    if type(given) is int and least <= given <= MAX_BLOCKS_X:
-        extents[0], extents[1], extents[2] = given, 1, 1
-        return 0
+    cdef int overflow
+    if type(given) is int:
+        extents[0], extents[1], extents[2] = PyLong_AsLongLongAndOverflow(given, &overflow), 1, 1
+        if not overflow and least <= extents[0] <= MAX_BLOCKS_X:
+            return 0
     cdef tuple parts = tuple(given) if isinstance(given, (tuple, list)) else (given,)
     cdef Py_ssize_t axis
     cdef bint valid = 1 <= len(parts) <= 3

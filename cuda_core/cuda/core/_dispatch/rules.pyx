@@ -10,7 +10,7 @@ from cuda.core._driver.api cimport CUresult, cu, error_for
 import numpy
 
 cdef enum:
-    CU_TENSOR_MAP_L2_PROMOTION_128B = 2
+    CU_TENSOR_MAP_L2_PROMOTION_256B = 3  # A box's rows are 128 bytes at most, and the next step wants what follows.
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75
 
 cdef int64_t MOST_MAP_EXTENT = (<int64_t>1 << 31) - 1  # The copy instructions take signed 32-bit coordinates.
@@ -135,7 +135,7 @@ cdef class TensorMap(Rule):
             strides[axis] = words[1 + array.ndim + self.order[axis]] if extents[axis] > 1 else 16
         cdef CUresult status = cu.cuTensorMapEncodeTiled(
             tensor_map, unsigned_type, array.ndim, <void*>array.data, extents, strides + 1, self.box, steps,
-            0, self.swizzle, CU_TENSOR_MAP_L2_PROMOTION_128B, 0,
+            0, self.swizzle, CU_TENSOR_MAP_L2_PROMOTION_256B, 0,
         )
         if status:
             raise error_for(status, f"describing {self.name} for tile copies")
