@@ -49,6 +49,44 @@ def test_a_buffer_dropped_while_another_stream_uses_it_is_not_reused(device, str
     assert out.item() == 7
 
 
+def test_dropped_arrays_serve_the_next_of_their_size_until_a_wait(device):
+    printed = run_python("""
+        from cuda.core import Array, Device, LEGACY_DEFAULT_STREAM
+        device = Device()
+        device.set_current()
+        side, pool = device.create_stream(), device.memory_resource
+
+        def new(mib, stream=LEGACY_DEFAULT_STREAM):
+            return Array.empty(mib << 20, "u1", stream=stream)
+
+        def show():
+            print(pool.attributes.used_mem_current >> 20, end=" ")
+
+        new(2)
+        show()
+        address = new(2).buffer.handle
+        same, elsewhere, larger = new(2), new(2, side), new(4)
+        assert same.buffer.handle == address
+        show()
+        del same, elsewhere, larger
+        device.sync(), show()
+        many = [new(2) for _ in range(9)] + [new(18)]
+        del many
+        device.sync(), show()
+    """)
+    assert printed == "2 8 0 0"
+
+
+def test_an_array_that_another_stream_reads_is_not_recycled_early(device, run, ints):
+    legacy, out = core.LEGACY_DEFAULT_STREAM, ints(0)
+    source = core.Array.from_numpy(np.int32([7]), stream=legacy)
+    legacy.sync()
+    run("slow_copy", out, source)
+    del source
+    core.Array.empty(1, "i4", stream=legacy).buffer.fill(0, stream=legacy)
+    assert out.item() == 7
+
+
 def test_the_free_keeps_its_stream_when_a_view_is_dropped_last(device, tracker):
     stream = device.create_stream()
     raw = int(stream.handle)

@@ -5,9 +5,9 @@ from libc.string cimport memcpy
 
 from cuda.core._driver.api cimport CU_STREAM_LEGACY, CUresult, CUstream, check, cu
 from cuda.core._driver.handle cimport Scope, collect_after_wait, context_on, enter, leave
-from cuda.core._memory.allocation cimport TO_GRAPH, TO_POOL
+from cuda.core._memory.allocation cimport TO_GRAPH, TO_POOL, take_recycled
 from cuda.core._memory.usage cimport EXPORTED, READS, WRITES, Capture, capture_on
-from cuda.core._queues.device_base cimport thread_device
+from cuda.core._queues.device_base cimport DeviceBase, thread_device
 from cuda.core._queues.queue cimport BLOCKED, capture_of, new_queue
 from cuda.core._queues.stream cimport wrap_stream
 from cuda.core._queues.waiting cimport poll_stream
@@ -24,10 +24,17 @@ cdef list free_slots = None
 
 cdef Buffer allocate_on(Queue queue, size_t size, bint outlives_call):
     """From the device's resource. If the stream may be gone by the time of the free, the legacy one takes that."""
-    cdef Buffer buffer = thread_device(queue.device_id).take(size, wrap_stream(queue))
-    cdef Allocation allocation = buffer._allocation
-    buffer.place()
-    allocation.is_array = allocation.release == TO_POOL
+    cdef DeviceBase device = thread_device(queue.device_id)
+    cdef Allocation allocation = take_recycled(queue, size) if device.has_own_pool else None
+    cdef Buffer buffer
+    if allocation is None:
+        buffer = device.take(size, wrap_stream(queue))
+        allocation = buffer._allocation
+        buffer.place()
+    else:
+        buffer = Buffer.__new__(Buffer)
+        buffer._allocation, buffer.resource = allocation, device.resource
+    allocation.is_array, allocation.is_recyclable = allocation.release == TO_POOL, device.has_own_pool
     if outlives_call and not queue.lasts and allocation.stream is not None:
         allocation.stream = new_queue(<CUstream><uintptr_t>CU_STREAM_LEGACY, queue.where, None)
         allocation.usage().home = None

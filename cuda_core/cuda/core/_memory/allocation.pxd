@@ -30,6 +30,7 @@ cdef class Allocation(Handle):
     cdef uint64_t thread  # and which thread, if it is the per-thread one
     cdef Usage tracked  # None while only `stream` has used the memory
     cdef bint is_array  # An Array took it from the device's pool.
+    cdef bint is_recyclable  # That was the device's own pool.
     cdef bint is_exported
     cdef Place place
     cdef bint placed  # whether `place` is filled in
@@ -44,4 +45,5 @@ cdef class Allocation(Handle):
 
 
 cdef int locate(CUdeviceptr pointer, Place* place) except -1
-cpdef bint release_exported(bint whole_device) except -1
+cdef Allocation take_recycled(Queue queue, size_t size)
+cpdef bint release_unused(bint whole_device) except -1

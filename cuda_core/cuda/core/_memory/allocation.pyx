@@ -19,7 +19,7 @@ from cuda.core._driver.handle cimport (
 from cuda.core._memory.usage cimport UNORDERED, any_capture_is_known, capture_on
 from cuda.core._queues.holding cimport hold_until
 from cuda.core._queues.marker cimport mark_context
-from cuda.core._queues.neighbours cimport current_streams, owner_of
+from cuda.core._queues.neighbours cimport current_streams, is_pooled, owner_of
 from cuda.core._queues.queue cimport capture_of, new_queue, queue_for, this_thread
 from cuda.core._queues.stream cimport context_of, is_capturing, is_default, needed_for, wrap_stream
 
@@ -111,6 +111,8 @@ cdef class Allocation(Handle):
         cdef CUresult status
         cdef bint busy = False
         if self.release == TO_POOL and (self.tracked is None or self.tracked.is_only(stream, self.context)):
+            if self.is_recyclable and type(self.stream) is Queue and never_ends(<Queue>self.stream):
+                return recycle(self.heir())
             with nogil:
                 status = enter(&scope, needed_for(stream, self.context))
                 busy = is_capturing(stream)
@@ -143,6 +145,7 @@ cdef class Allocation(Handle):
         heir.raw, heir.size, heir.context, heir.parents = self.raw, self.size, self.context, self.parents
         heir.release, heir.resource, heir.tracked = self.release, self.resource, self.tracked
         heir.stream, heir.stream_context, heir.thread = self.stream, self.stream_context, self.thread
+        heir.place, heir.placed = self.place, self.placed
         return heir
 
     def __dealloc__(self):
@@ -153,6 +156,44 @@ cdef class Allocation(Handle):
             self.free()
         except Exception as error:
             warn_failure(f"Freeing {self.size} bytes at {<uintptr_t>self.raw:#x}", error)
+
+
+# Recycled memory.
+#
+# The driver takes a quarter of a small call to free one result and allocate the next. So the last few allocations
+# of the device's own pool stay with their stream until the next wait, and a request for the same size there gets one.
+
+cdef size_t LARGEST_RECYCLED = 16 << 20
+cdef Py_ssize_t MOST_RECYCLED = 4
+cdef list recycled = []
+
+
+cdef inline bint never_ends(Queue queue) noexcept:
+    """Any other stream, or a borrowed context, could end first, or would be kept from ending."""
+    return queue.where.findable and (<uintptr_t>queue.raw == CU_STREAM_LEGACY or is_pooled(queue.parents))
+
+
+cdef int recycle(Allocation allocation) except -1:
+    if allocation.size <= LARGEST_RECYCLED:
+        recycled.append(allocation)
+        if len(recycled) > MOST_RECYCLED:
+            del recycled[0]
+    return 0
+
+
+cdef Allocation take_recycled(Queue queue, size_t size):
+    """None if there is none that fits."""
+    cdef Allocation allocation
+    cdef Py_ssize_t k
+    for k in range(len(recycled) - 1, -1, -1):
+        allocation = <Allocation>recycled[k]
+        if allocation.size == size and allocation.stream.raw == queue.raw and allocation.context == queue.context:
+            if capture_of(queue.raw):
+                break
+            del recycled[k]
+            allocation.tracked = None
+            return allocation
+    return None
 
 
 # Exported memory.
@@ -196,14 +237,16 @@ cdef list take_aside(CUcontext context):
     return taken
 
 
-cpdef bint release_exported(bint whole_device) except -1:
-    """Frees what the current context has set aside. Says whether there was any."""
+cpdef bint release_unused(bint whole_device) except -1:
+    """Frees what awaits recycling, and what the current context has set aside. Says whether there was any."""
     cdef CUcontext context = NULL
+    cdef bint had_recycled = len(recycled)
+    del recycled[:]
     cu.cuCtxGetCurrent(&context)
-    return whole_device and len(take_aside(context)) > 0
+    return (whole_device and len(take_aside(context)) > 0) or had_recycled
 
 
-after_waits.append(release_exported)
+after_waits.append(release_unused)
 
 
 cdef int locate(CUdeviceptr pointer, Place* place) except -1:

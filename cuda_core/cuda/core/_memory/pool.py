@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Self
 
 from cuda.core._driver.handle import Handle, within
-from cuda.core._memory.allocation import release_exported
+from cuda.core._memory.allocation import release_unused
 from cuda.core._memory.buffer import Buffer
 from cuda.core._memory.stream_ordered import StreamOrderedResource
 
@@ -39,7 +39,7 @@ class Pool(StreamOrderedResource):
         from cuda.core._driver.bindings import call, driver
 
         with within(None):
-            release_exported(True)
+            release_unused(True)
             call(driver.cuMemPoolTrimTo, int(self._open()), min_bytes_to_keep)
 
     @property

@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport UINT64_MAX, uint64_t, uintptr_t
 
 cimport cuda.core._driver.handle as handle
-from cuda.core._memory.allocation cimport TO_GRAPH, TO_POOL, TO_RESOURCE, release_exported
+from cuda.core._memory.allocation cimport TO_GRAPH, TO_POOL, TO_RESOURCE, release_unused
 from cuda.core._driver.api cimport (
     CU_STREAM_NON_BLOCKING,
     CUDA_ERROR_OUT_OF_MEMORY,
@@ -102,7 +102,7 @@ cdef class StreamOrderedResource(MemoryResource):
             if status == CUDA_ERROR_OUT_OF_MEMORY and not self.in_graphs:
                 cu.cuMemPoolTrimTo(pool, 0)  # It has grown in vain, perhaps over the whole device.
             status = leave(&scope, status)
-        if status == CUDA_ERROR_OUT_OF_MEMORY and not capturing and release_exported(True):
+        if status == CUDA_ERROR_OUT_OF_MEMORY and not capturing and release_unused(True):
             return self.take(size, stream)
         if status:
             raise allocation_error(status, size, self.place.device_id, allocation)

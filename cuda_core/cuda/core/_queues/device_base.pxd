@@ -12,6 +12,7 @@ cdef class DeviceBase:
     cdef public object _properties
     cdef Allocator resource
     cdef bint direct  # the resource allocates natively
+    cdef bint has_own_pool  # nobody has set the resource
 
     cdef object take(self, object size, object stream)
 

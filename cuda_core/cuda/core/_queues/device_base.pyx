@@ -23,13 +23,14 @@ cdef class DeviceBase:
         """Where allocate() gets memory. By default this is the device's stream-ordered pool."""
         if self.resource is None:
             self.memory_resource = self._default_resource()
+            self.has_own_pool = True
         return self.resource
 
     @memory_resource.setter
     def memory_resource(self, resource):
         if not isinstance(resource, Allocator):
             raise TypeError(f"Expected a MemoryResource, got {type(resource).__name__}")
-        self.resource = resource
+        self.resource, self.has_own_pool = resource, False
         self.direct = self.resource.allocates_natively()
 
     def allocate(self, size, *, stream):

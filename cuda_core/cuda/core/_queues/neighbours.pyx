@@ -41,6 +41,10 @@ cdef list current_streams(int device_id):
     return found
 
 
+cdef bint is_pooled(object owner) noexcept:
+    return owner is pooled
+
+
 cdef object owner_of(CUstream stream, int device_id, object given):
     """An object that keeps a stream alive, or None if its owner may destroy it at any time.
 
