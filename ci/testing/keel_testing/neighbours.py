@@ -185,8 +185,9 @@ class _TorchImitation(_Imitation):
         super().__init__("torch", "Tensor", __torch_dispatch__=None, **members)
         kind, self.pool = self.new_stream, []
         kind.stream_id, self.new_stream = 1, lambda: self.pool.append(kind()) or self.pool[-1]
-        native = SimpleNamespace(_cuda_getCurrentRawStream=self.current, _increment_version=len)
-        vars(self.module).update(Stream=kind, strided="strided", _C=native, __version__="2.9")
+        native = SimpleNamespace(_cuda_getCurrentRawStream=self.current)
+        autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=id))
+        vars(self.module).update(Stream=kind, strided="strided", _C=native, autograd=autograd)
         vars(self.cuda).update(_initialized=True, current_stream=self.stream, get_allocator_backend=str)
 
     def capture(self, body):

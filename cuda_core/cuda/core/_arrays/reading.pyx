@@ -72,8 +72,9 @@ cdef class Reader:
         if issubclass(kind, (Array, Buffer, ArrayView)):
             self.origin = OURS
         elif "torch" in packages and issubclass(kind, tensor := sys.modules["torch"].Tensor):
-            locate_fields()
             self.origin = TENSOR
+            if self.table:
+                locate_fields()
             self.is_wrapper = kind.__torch_dispatch__ is not tensor.__torch_dispatch__
         if issubclass(kind, Array):
             self.route = OWN_ARRAY

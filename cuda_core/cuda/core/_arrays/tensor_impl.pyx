@@ -7,6 +7,8 @@ decoded. A kind of tensor is read here only after PyTorch has described one of t
 from cpython.object cimport PyObject
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
+import sys
+
 cdef enum:
     INLINE_DIMS = 5  # The extents and strides of more axes lie elsewhere.
     KIND_BITS = 6
@@ -79,9 +81,7 @@ cdef bint is_lazy(object tensor) except -1:
 cdef int raise_version(object tensor) except -1:
     """Tells autograd of a write. A tensor that was made in inference mode has no counter."""
     if not at.impl:
-        from torch.autograd.graph import increment_version
-
-        increment_version(tensor)
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
     elif impl_of(tensor)[at.counter]:
         (<uint32_t**>impl_of(tensor))[at.counter][at.version] += 1
     return 0
