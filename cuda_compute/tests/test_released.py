@@ -1,6 +1,7 @@
 """What the first release stored still opens. The files of released/ are never written again."""
 
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,7 @@ def test_saved_and_pickled_rust_kernels_run():
         assert out.tolist() == [9, 3, 12, 3, 15]
 
 
+@pytest.mark.skipif(sys.version_info[:2] != (3, 12), reason="the pickle holds bytecode of Python 3.12")
 def test_pickles_that_name_modules_which_have_moved():
     found = pickle.loads((FOLDER / "objects.pickle").read_bytes())
     found["simt"](X, out := np.zeros_like(X))

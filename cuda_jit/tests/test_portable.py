@@ -87,3 +87,15 @@ def test_intrinsics_go_by_name(module):
 def test_only_functions_are_portable():
     with pytest.raises(TypeError, match="takes a function, not int"):
         jit.portable(3)
+
+
+def test_bytecode_of_another_python_is_refused(monkeypatch):
+    @jit.kernel
+    def idle(x):
+        pass
+
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr("cuda.jit._runtime.portable._PYTHON", "3.0")
+        pickled = pickle.dumps(idle)
+    with pytest.raises(pickle.UnpicklingError, match=r"bytecode of Python 3\.0,"):
+        pickle.loads(pickled)

@@ -7,6 +7,7 @@ import io
 import linecache
 import marshal
 import pickle
+import sys
 import zlib
 from collections.abc import Callable
 from types import CodeType, FunctionType
@@ -14,6 +15,8 @@ from typing import Any
 
 from cuda.jit._language.errors import CompileError
 from cuda.jit._language.source import Source
+
+_PYTHON = "{}.{}".format(*sys.version_info)
 
 
 class portable:
@@ -69,7 +72,7 @@ def _pickler() -> type[pickle.Pickler]:
             if isinstance(value, FunctionType):
                 self.owners[id(value.__code__)] = value
             elif id(value) in self.owners and (text := _text(self.owners[id(value)])):
-                return _load_code, (marshal.dumps(value), self.texts.setdefault(text, text))
+                return _load_code, (marshal.dumps(value), self.texts.setdefault(text, text), _PYTHON)
             return super().reducer_override(value)
 
     return Pickler
@@ -82,7 +85,12 @@ def _text(function: FunctionType) -> str | None:
         return None
 
 
-def _load_code(marshalled: bytes, text: str) -> CodeType:
+def _load_code(marshalled: bytes, text: str, python: str = _PYTHON) -> CodeType:
+    if python != _PYTHON:
+        raise pickle.UnpicklingError(
+            f"This function was pickled as bytecode of Python {python}, which Python {_PYTHON} cannot run. "
+            "Use the same Python on both sides, or define the function in a module that both can import."
+        )
     code = marshal.loads(marshalled)
     return _with_source(code, code.co_filename, text)
 
