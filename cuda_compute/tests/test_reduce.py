@@ -131,3 +131,10 @@ def test_segments_may_overlap_and_are_cut_off_at_the_ends(place):
     starts, ends = np.array([0, 2, 3, -4, 9]), np.array([4, 100, 1, 1, 12])
     out = segmented(place, np.float32([1, 2, 4, 8]), starts, ends, OpKind.PLUS, np.zeros(1, np.float32))
     assert get(out).tolist() == [15, 12, 0, 1, 0]
+
+
+def test_a_record_is_an_initial_value_also_if_it_has_dlpack():
+    exporting = type("void", (np.void,), {"__dlpack__": None})  # as in NumPy 2.6
+    x = np.array([(1, 2), (3, 4)], (exporting, [("a", "i4"), ("b", "f4")]))
+    assert hasattr(x[0], "__dlpack__")
+    assert compute.reduce(x, lambda p, q: (p.a + q.a, p.b + q.b), x[0]).tolist() == (5, 8)

@@ -139,3 +139,13 @@ def test_bad_launches():
 def test_import_loads_no_compiler():
     program = "import sys, cuda.tile; print(sorted({'torch', 'cuda.bindings.nvrtc'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_numpy_scalar_is_a_constant_also_if_it_has_dlpack():
+    @ct.kernel
+    def fill(out, value: ct.Constant[int]):
+        ct.store(out, 0, ct.zeros((4,), ct.int32) + value)
+
+    exporting = type("int32", (np.int32,), {"__dlpack__": None})  # as in NumPy 2.6
+    ct.launch(None, (1,), fill, (out := np.zeros(4, np.int32), exporting(7)))
+    assert out.tolist() == [7] * 4

@@ -7,6 +7,8 @@ import math
 import typing
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
+
 from cuda.core.dispatch import Tagged
 from cuda.core.utils import StridedMemoryView
 from cuda.tile._arrays import Statics
@@ -89,7 +91,8 @@ def _holds_array(value: Any) -> bool:
     return (
         any(map(_holds_array, value))
         if isinstance(value, tuple)
-        else isinstance(value, list) or (hasattr(value, "__dlpack__") and not isinstance(value, type))
+        else isinstance(value, list)
+        or (hasattr(value, "__dlpack__") and not isinstance(value, type | np.generic))
     )
 
 

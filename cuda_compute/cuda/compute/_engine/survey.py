@@ -91,7 +91,9 @@ def initial_type(init: Any, item: Type) -> Type:
     from cuda.compute.iterators import ConstantIterator
 
     is_array = hasattr(init, "__dlpack__") or hasattr(init, "__cuda_array_interface__")
-    return survey(init if is_array else ConstantIterator(init), "init").type
+    return survey(
+        init if is_array and not isinstance(init, np.generic) else ConstantIterator(init), "init"
+    ).type
 
 
 def declared_dtype(value: object) -> np.dtype[Any]:

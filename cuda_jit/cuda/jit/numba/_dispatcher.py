@@ -150,7 +150,7 @@ class Dispatcher(Explaining):
         if gpu_count():
             args = tuple([_on_device(arg, stream, travelling) for arg in args])
             if queue is None and not any(
-                hasattr(arg, "__dlpack__") for arg in args
+                hasattr(arg, "__dlpack__") and not isinstance(arg, np.generic) for arg in args
             ):  # It would run on the host.
                 queue = core_stream(0)
         else:
