@@ -24,9 +24,7 @@ cdef class Kernel:
         """Wraps a `CUkernel`. `mod`, the ObjectCode that it came from, is kept loaded."""
         if not isinstance(handle, int):
             raise TypeError(f"handle must be an integer, got {type(handle).__name__}")
-        from cuda.core._code.object_code import ObjectCode
-
-        if not (mod is None or isinstance(mod, ObjectCode)):
+        if not (mod is None or hasattr(mod, "_warn_unless_source_of")):
             raise TypeError(f"mod must be an ObjectCode or None, got {type(mod).__name__}")
         load_driver()
         if mod is not None:
