@@ -106,7 +106,8 @@ def test_an_address_is_never_rounded_parsed_or_read_from_an_array(wrong):
 def test_from_handle_takes_integers_of_any_class_and_a_resource_that_can_free():
     from cuda.bindings import driver
 
-    for address in (4096, np.uint64(4096), driver.CUdeviceptr(4096)):
+    exporting = type("uint64", (np.uint64,), {"__dlpack__": None})  # as in NumPy 2.6
+    for address in (4096, np.uint64(4096), exporting(4096), driver.CUdeviceptr(4096)):
         assert Buffer.from_handle(address, np.int64(4)).handle == 4096
     with pytest.raises(TypeError, match="'float'"):
         Buffer.from_handle(4096, 1.5)

@@ -20,6 +20,8 @@ from libc.stdlib cimport free, malloc
 cimport cuda.core._driver.api as api
 from cuda.core._driver.api cimport CU_STREAM_CAPTURE_STATUS_ACTIVE, check, error_for, load_driver, warn_failure
 
+from numbers import Integral
+
 
 cdef extern from "Python.h":
     int Py_AddPendingCall(int (*function)(void*) noexcept, void* argument) nogil
@@ -330,6 +332,7 @@ def checked_address(name, value):
     if type(value) is int:
         return value
     is_handle = hasattr(value, "__int__") and not hasattr(value, "__float__")
-    if hasattr(value, "__dlpack__") or not (is_handle or hasattr(value, "__index__")):
+    is_array = hasattr(value, "__dlpack__") and not isinstance(value, Integral)  # NumPy's scalars can have it too.
+    if is_array or not (is_handle or hasattr(value, "__index__")):
         raise TypeError(f"{name} must be an address, not {type(value).__name__}")
     return int(value)
