@@ -22,7 +22,7 @@ jobs:
       - run: ./pixiw run check
       - run: >-
           ./pixiw run conda-dist "${GITHUB_REF_NAME%-v*}"
-          --python 3.11 --python 3.12 --python 3.13 --python 3.14
+          --python 3.11 --python 3.12 --python 3.13 --python 3.14 --python 3.15
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ github.ref_name }}
