@@ -69,10 +69,10 @@ def test_dropped_arrays_serve_the_next_of_their_size_until_a_wait(device):
         assert same.buffer.handle == address
         show()
         del same, elsewhere, larger
-        device.sync(), show()
+        device.sync(), device.sync(), show()  # The first only queues the frees.
         many = [new(2) for _ in range(9)] + [new(18)]
         del many
-        device.sync(), show()
+        device.sync(), device.sync(), show()  # The first only queues the frees.
     """)
     assert printed == "2 8 0 0"
 
