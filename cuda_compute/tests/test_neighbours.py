@@ -57,7 +57,7 @@ def test_an_array_keeps_few_of_the_streams_that_it_meets(torch):
 
 
 def test_a_result_from_the_default_stream_of_a_thread_that_has_ended(torch):
-    x, results = torch.ones(N, device="cuda"), []
+    x, results = torch.full((N,), 3.0, device="cuda"), []  # The pool's memory holds twos already.
 
     def work():
         core.Device(0).set_current()
@@ -67,7 +67,7 @@ def test_a_result_from_the_default_stream_of_a_thread_that_has_ended(torch):
 
     torch.cuda.synchronize()
     (worker := threading.Thread(target=work)).start(), worker.join(), time.sleep(0.01)
-    assert compute.sum(results[0], stream=torch.cuda.Stream()) == 2 * N
+    assert compute.sum(results[0], stream=torch.cuda.Stream()) == 6 * N
 
 
 def test_a_temporary_is_held_for_a_given_stream_and_no_longer(torch):

@@ -113,6 +113,20 @@ def test_a_buffer_can_be_dropped_on_a_thread_with_no_context(device, tracker):
     assert not tracker.live
 
 
+def test_a_thread_ends_after_the_work_on_its_default_stream(device, stream, run, ints):
+    own, out, source, ends = core.PER_THREAD_DEFAULT_STREAM, ints(0), ints(7), []
+    stream.sync()
+
+    def work():
+        device.set_current()
+        core.Array.empty(1, "i4", stream=own)
+        run("slow_copy", out, source, on=own)
+        ends.append(own.record())
+
+    (worker := threading.Thread(target=work)).start(), worker.join()
+    assert ends[0].is_done and out.item() == 7
+
+
 def test_a_pool_serves_a_thread_with_no_context(device, stream):
     def work():
         with device.allocate(8, stream=stream) as buffer:

@@ -14,10 +14,12 @@ from cuda.core._driver.api cimport (
     check,
     cu,
 )
-from cuda.core._driver.handle cimport Scope, context_on, enter, leave
+from cuda.core._driver.handle cimport Scope, context_on, enter, leave, new_handle
 from cuda.core._queues.marker cimport new_marker
 from cuda.core._queues.neighbours cimport owner_of
-from cuda.core._queues.stream cimport context_of_raw, is_default, needed_for, raw_stream
+from cuda.core._queues.stream cimport context_of_raw, is_capturing, is_default, needed_for, raw_stream
+
+from _thread import _local
 from cuda.core._queues.waiting cimport poll_event
 
 
@@ -97,7 +99,28 @@ cdef Queue new_queue(CUstream stream, Handle context, object owner):
     queue.parents, queue.lasts = owner, owner is not None or is_default(stream)
     if <uintptr_t>stream == CU_STREAM_PER_THREAD:
         queue.thread = this_thread()
+        drain_at_thread_exit(context)
     return queue
+
+
+cdef object per_thread = _local()  # For each device, a Handle that ends with the thread.
+
+
+cdef int drain_at_thread_exit(Handle context) except -1:
+    """The driver destroys a thread's default stream with the thread. No other stream could wait for its work
+    after that, and a wait for the device may never end. So a thread ends only once that stream is idle.
+    """
+    cdef dict drains = per_thread.__dict__
+    if context.device_id not in drains and context.findable and context.parents is None:  # A primary context.
+        drains[context.device_id] = new_handle(<void*><uintptr_t>CU_STREAM_PER_THREAD, drain, context)
+    return 0
+
+
+cdef CUresult drain(void* stream) noexcept nogil:
+    """A failure is the context's, and its next user meets it too."""
+    if not is_capturing(stream):
+        cu.cuStreamSynchronize(stream)
+    return 0
 
 
 cdef Queue queue_for(CUstream stream, Handle context, object given):
