@@ -14,7 +14,7 @@ import cuda.core as core
 
 pytestmark = pytest.mark.gpu
 PRELUDE = """
-import multiprocessing, os, signal
+import asyncio, multiprocessing, os, signal
 from keel_testing.core import read
 from keel_testing.pools import capped
 import cuda.core as core
@@ -104,8 +104,8 @@ def test_an_event_goes_through_a_queue_whose_thread_has_no_context(script):
     printed = script("""
         def child(queue):
             event = queue.get(timeout=60)
-            event.sync()
-            print(event.is_ipc_enabled, event.is_done, flush=True)
+            asyncio.run(asyncio.wait_for(event, 30))
+            print(event.is_ipc_enabled, event.is_done, event.device, event.context, flush=True)
 
         if __name__ == "__main__":
             queue, event = spawn.Queue(), stream.record(options=SHARED)
@@ -115,7 +115,7 @@ def test_an_event_goes_through_a_queue_whose_thread_has_no_context(script):
             process.join()
             print(process.exitcode)
         """)
-    assert printed == ["True", "True", "0"]
+    assert printed == ["True", "True", "None", "None", "0"]
 
 
 def test_the_parent_goes_on_when_a_child_with_its_buffer_is_killed(script):

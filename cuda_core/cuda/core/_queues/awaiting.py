@@ -11,6 +11,7 @@ import contextlib
 import threading
 from typing import TYPE_CHECKING
 
+from cuda import core
 from cuda.core._driver.handle import within
 
 if TYPE_CHECKING:
@@ -21,12 +22,12 @@ async def wait_for_stream(stream: Stream) -> None:
     await _sleep_on(stream.record(options={"blocking_sync": True}))
 
 
-async def wait_for_event(event: Event) -> None:
+async def wait_for_event(event: Event, device_id: int) -> None:
     if event.is_done:
         return
     if event.is_blocking_sync:
         return await _sleep_on(event)
-    relay = event.context.create_stream()
+    relay = (event.context or core.Device(device_id)).create_stream()
     relay.wait(event)
     return await wait_for_stream(relay)
 

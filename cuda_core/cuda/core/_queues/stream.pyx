@@ -22,6 +22,9 @@ from cuda.core._queues.waiting cimport mark, poll_event, poll_stream
 from cuda import core
 from cuda.core._driver.handle import checked_address
 
+cdef enum:
+    IMPORTED = 1 << 16  # Among an Event's flags, beside the driver's.
+
 
 cdef class Stream:
     """A queue of GPU work that runs in order. `await stream` waits for the work queued so far."""
@@ -208,13 +211,15 @@ cdef class Event:
 
     @property
     def device(self):
-        """The device on which the event was made."""
-        return core.Device(event_handle(self).device_id)
+        """The device on which the event was made, or None if another process made it."""
+        cdef Handle handle = event_handle(self)
+        return None if self.flags & IMPORTED else core.Device(handle.device_id)
 
     @property
     def context(self):
-        """The context in which the event was made."""
-        return core.Context._wrap(context_handle(event_handle(self).context))
+        """The context in which the event was made, or None if another process made it."""
+        cdef Handle handle = event_handle(self)
+        return None if self.flags & IMPORTED else core.Context._wrap(context_handle(handle.context))
 
     def sync(self):
         """Blocks until the work before the event is done."""
@@ -228,7 +233,7 @@ cdef class Event:
     def __await__(self):
         from cuda.core._queues.awaiting import wait_for_event
 
-        return wait_for_event(self).__await__()
+        return wait_for_event(self, event_handle(self).device_id).__await__()
 
     @property
     def ipc_descriptor(self):
@@ -245,7 +250,7 @@ cdef class Event:
         from cuda.core._queues.event_sharing import import_event
 
         cdef Event event = wrap_event(import_event(ipc_descriptor), CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING)
-        event.flags |= CU_EVENT_BLOCKING_SYNC if ipc_descriptor.is_blocking_sync else 0
+        event.flags |= IMPORTED | (CU_EVENT_BLOCKING_SYNC if ipc_descriptor.is_blocking_sync else 0)
         event.descriptor = ipc_descriptor
         return event
 

@@ -51,8 +51,8 @@ class Replacements:
         retired = [self.owners.pop(node) for node in list(nodes) if node in self.owners]
         if retired and self.last_launch is not None:
             with within(event_handle(self.last_launch)):
-                if not self.last_launch.is_done:
-                    relay = self.last_launch.context.create_stream()
+                if not self.last_launch.is_done and (context := self.last_launch.context) is not None:
+                    relay = context.create_stream()
                     relay.wait(self.last_launch)
                     keep_until_done(relay, retired)
 
