@@ -7,27 +7,36 @@ from typing import Any
 
 from cuda.compute._engine import tuning
 from cuda.compute._engine.algorithm import Algorithm
-from cuda.compute._engine.builder import GATE_BYTES, GATE_KEY, Builder, Plan, divide_up
+from cuda.compute._engine.builder import GATE_KEY, Builder, Plan, divide_up
 from cuda.core.dispatch import Call, Entry
 
-_MOST_GATED_TILES = 256
+_INBOX, _MOST_INBOXES = 40, 256  # As in lookback.cuh.
+_MAIL_BYTES = 512 * 1024
 
 
 class LookBack:
-    """The scratch memory of lookback.cuh. A small grid clears it itself, which saves a launch."""
+    """The scratch memory of lookback.cuh."""
 
     def __init__(self, code: Builder, tile: int, value_bytes: int) -> None:
         self._clear, self._tile, self._words = code.clear, tile, divide_up(value_bytes, 4)
+        self._inbox_bytes = _INBOX * 16 * divide_up(value_bytes, 8)
+        self._inboxes = min(_MOST_INBOXES, _MAIL_BYTES // self._inbox_bytes)
+
+    def _slot_bytes(self, tiles: int) -> int:
+        return divide_up(33 * divide_up(tiles, 32) * self._words, 2) * 16
 
     def scratch(self, call: Call, n: int) -> int:
-        slots = 33 * divide_up(n, 32 * self._tile)
-        return 0 if n <= self._tile else GATE_BYTES + divide_up(slots * self._words, 2) * 16
+        """It never falls as `n` grows, so storage for many items serves for fewer."""
+        tiles = divide_up(n, self._tile)
+        return (
+            0 if tiles <= 1 else max(min(tiles, self._inboxes) * self._inbox_bytes, self._slot_bytes(tiles))
+        )
 
     def launch(self, call: Call, entry: Entry, n: int, *words: int) -> None:
         """The kernel's first words are `status` and `key`."""
         tiles, key = divide_up(n, self._tile) or 1, GATE_KEY
-        if tiles > _MOST_GATED_TILES:
-            self._clear(call, call.scratch, self.scratch(call, n))
+        if tiles > max(self._inboxes, 1):
+            self._clear(call, call.scratch, self._slot_bytes(tiles))
             key = 0
         call.launch(entry, tiles, n, call.scratch, key, *words)
 

@@ -37,7 +37,7 @@ template <class T, class Out> KEEL_INLINE void copy_out(const T* staged, int cou
 
 // `outs` is a tuple of one output, for an input of Maybe, or of three, for an input of Classified.
 template <class S, class In, class... Outs, class CountOut>
-KEEL_INLINE void compact(In in, Tuple<Outs...> outs, CountOut count_out, i64 n, Gate* status, u64 key) {
+KEEL_INLINE void compact(In in, Tuple<Outs...> outs, CountOut count_out, i64 n, u64* status, u64 key) {
   using T = decltype(In::Value::value);
   constexpr int PARTS = sizeof...(Outs), COUNTED = PARTS == 1 ? 1 : 2, ABSENT = 3;
   static_assert(S::TILE < 1 << 16);
@@ -45,8 +45,6 @@ KEEL_INLINE void compact(In in, Tuple<Outs...> outs, CountOut count_out, i64 n, 
   i64 base = i64(block_index()) * S::TILE, first = base + S::first_item();
   if (n == 0 && block_index() == 0 && thread_index() < COUNTED) count_out.store(thread_index(), 0);
   if (base >= n) return;
-  LookBack<Counts<COUNTED>> look_back = {status, key};
-  look_back.prepare();
   S::read_ahead(in, base, n);
 
   auto& staged = dynamic_shared<T[S::WARPS][S::WARP_ITEMS]>();
@@ -88,15 +86,13 @@ KEEL_INLINE void compact(In in, Tuple<Outs...> outs, CountOut count_out, i64 n, 
     in_warp = shuffle(through, 31);
   }
   if (lane == 0) warp_counts[warp] = in_warp;
-  look_back.enter();
   sync_block();
-  look_back.leave(n, S::TILE);
 
   // Warp 0 stages last: its look-back matters to other blocks.
   if (warp == 0) {
     u32 own = warp_counts[lane % S::WARPS], through = warp_scan<S::WARPS>(own, Sum());
     auto total = Counts<COUNTED>::unpack(shuffle(through, S::WARPS - 1));
-    auto prefix = look_back.before(total, Sum());
+    auto prefix = LookBack<Counts<COUNTED>>{status, key, divide_up<u32>(n, S::TILE)}.before(total, Sum());
     if (block_index() == 0) prefix = {};
     if (lane < S::WARPS) warp_starts[lane] = prefix + Counts<COUNTED>::unpack(through - own);
     if (lane == 0 && base + S::TILE >= n) {

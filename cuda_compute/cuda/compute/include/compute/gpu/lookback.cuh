@@ -7,38 +7,45 @@
 // That is the same sequence of operations whichever prefix it finds, so floats give the same bits on
 // every run. A window of 1,024 tiles is also more than a GPU has in flight: nobody walks further back.
 //
-// Each 32 bits of a value share a 64-bit word with their own flag, so a value of any size needs no fence.
-// A tile waits only for earlier tiles, which have already started. The words must start as zeros: a small grid
-// clears them itself, behind a gate, and a large one is given no key and follows a launch that does so.
+// A tile waits only for earlier tiles, which have already started. In a large grid each 32 bits of a value share
+// a 64-bit word with their own flag, so a value of any size needs no fence, and an earlier launch clears the words.
+// A small grid saves that launch: it is given a key, and posts each total to a mailbox of every tile that needs it.
 #pragma once
-#include "compute/gpu/gate.cuh"
+#include "compute/gpu/mailbox.cuh"
 #include "keel/collective.cuh"
 
 namespace keel::gpu {
 
 template <class T> struct LookBack {
   static constexpr int WORDS = Pieces<T>::COUNT;
+  static constexpr int INBOX = 32 + 8;  // A tile's mailboxes: for the tiles of its group, and for the groups.
   enum Flag : u32 { EMPTY, TOTAL, PREFIX };
 
-  Gate* gate;  // After it come a slot for each block of the grid, and one for each group.
+  u64* slots;  // One for each block of the grid, then one for each group. With a key, an inbox for each block.
   u64 key;
+  u32 tiles;  // The blocks that have items, which matters only with a key.
 
-  KEEL_INLINE u64* slots() const { return reinterpret_cast<u64*>(gate + 1); }
-  KEEL_INLINE bool is_gated() const { return key && block_count() > 1; }
+  KEEL_INLINE Mailbox<T>* mailbox(u32 tile, int sender) const {
+    return reinterpret_cast<Mailbox<T>*>(slots) + (tile * INBOX + sender);
+  }
 
-  // Every block that has a tile calls these three: at its start, once its loads are under way, and after the next barrier.
-  KEEL_INLINE void prepare() const {
-    if (!is_gated() || block_index() > 0 || warp_index() != 1) return;
-    KEEL_NO_UNROLL
-    for (u32 k = lane_index(); k < divide_up(block_count(), 32u) * 33 * WORDS; k += 32) slots()[k] = 0;
+  // Posts lane 0's value to the tiles after this one, up to `end`.
+  KEEL_INLINE void mail(const T& value, int sender, u32 end) const {
+    KEEL_SHARED Pieces<T> settled;
+    if (lane_index() == 0) settled = Pieces<T>::of(value);
     sync_warp();
-    if (lane_index() == 0) gate->open(key);
+    KEEL_NO_UNROLL
+    for (u32 tile = block_index() + 1 + lane_index(); tile < end; tile += 32) mailbox(tile, sender)->post_settled(settled, key);
+    sync_warp();
   }
-  KEEL_INLINE void enter() const {
-    if (is_gated() && thread_index() == 32) gate->wait(key);
-  }
-  KEEL_INLINE void leave(i64 n, int tile) const {
-    if (is_gated() && thread_index() == 32) gate->leave((u32(n) - 1) / tile + 1);
+
+  KEEL_INLINE void collect(T& value, int sender, bool is_due) const {
+    Mailbox<T>* box = mailbox(block_index(), sender);
+    for (bool waits = is_due; ballot(waits);) {
+      if (waits) waits = !box->peek(value, key);
+      if (waits) pause(20);
+    }
+    if (is_due) box->spoil();
   }
 
   static KEEL_INLINE void publish(u64* slot, const T& value, Flag flag) {
@@ -67,31 +74,41 @@ template <class T> struct LookBack {
   template <class Op> KEEL_INLINE T before(const T& total, Op op) const {
     if (block_count() == 1) return total;
     int lane = lane_index(), place = block_index() % 32, group = block_index() / 32;
-    u64* own_tiles = slots() + i64(group) * 32 * WORDS;
-    u64* own_group = slots() + (i64(divide_up(block_count(), 32u)) * 32 + group) * WORDS;
+    u64* own_tiles = slots + i64(group) * 32 * WORDS;
+    u64* own_group = slots + (i64(divide_up(block_count(), 32u)) * 32 + group) * WORDS;
     const u64* watched_group = own_group - (lane + 1) * WORDS;
-    bool closes_group = place == 31 && lane == 0;
-    if (lane == 0) publish(own_tiles + place * WORDS, total, TOTAL);
+    bool closes_group = !key && place == 31 && lane == 0;
 
     T of_tile = total, of_group = total;
     u32 tile_flag = lane < place ? EMPTY : TOTAL, group_flag = EMPTY;
-    while (true) {
-      if (tile_flag == EMPTY) tile_flag = peek(own_tiles + lane * WORDS, of_tile);
-      if (lane < group && group_flag == EMPTY) group_flag = peek(watched_group, of_group);
-      if (!ballot(tile_flag == EMPTY)) break;
-      pause(20);
+    if (key) {
+      mail(total, place, least<u32>(tiles, 32 * group + 32));
+      collect(of_tile, lane, lane < place);
+    } else {
+      if (lane == 0) publish(own_tiles + place * WORDS, total, TOTAL);
+      while (true) {
+        if (tile_flag == EMPTY) tile_flag = peek(own_tiles + lane * WORDS, of_tile);
+        if (lane < group && group_flag == EMPTY) group_flag = peek(watched_group, of_group);
+        if (!ballot(tile_flag == EMPTY)) break;
+        pause(20);
+      }
     }
     T through_tile = warp_scan(of_tile, op, place + 1);
     T within = shuffle(through_tile, place - 1), group_total = shuffle(through_tile, 31);
+    if (key && place == 31) mail(group_total, 32 + group, tiles);
     if (closes_group) publish(own_group, group_total, group ? TOTAL : PREFIX);
     if (group == 0) return within;
 
-    int nearest;  // The lane that watches the latest group whose prefix is known.
-    while (true) {
-      nearest = lowest_one(ballot(group_flag == PREFIX));
-      if (nearest >= 0 && !ballot(lane < nearest && group_flag == EMPTY)) break;
-      pause(20);
-      if (nearest < 0 ? lane < group : lane < nearest && group_flag == EMPTY) group_flag = peek(watched_group, of_group);
+    int nearest = group - 1;  // The lane that watches the latest group whose prefix is known.
+    if (key) {
+      collect(of_group, 32 + nearest - lane, lane < group);
+    } else {
+      while (true) {
+        nearest = lowest_one(ballot(group_flag == PREFIX));
+        if (nearest >= 0 && !ballot(lane < nearest && group_flag == EMPTY)) break;
+        pause(20);
+        if (nearest < 0 ? lane < group : lane < nearest && group_flag == EMPTY) group_flag = peek(watched_group, of_group);
+      }
     }
     T prefix = shuffle(of_group, nearest);
 #pragma unroll 4

@@ -9,15 +9,13 @@
 namespace keel::gpu {
 
 template <class S, bool INCLUSIVE, class In, class Out, class Op, class Init>
-KEEL_INLINE void scan(In in, Out out, Op op, Init init, i64 n, Gate* status, u64 key) {
+KEEL_INLINE void scan(In in, Out out, Op op, Init init, i64 n, u64* status, u64 key) {
   using T = typename In::Value;
   constexpr bool HAS_INIT = !same<Init, Nothing>;
   int lane = lane_index(), warp = warp_index();
   i64 base = i64(block_index()) * S::TILE, first = base + S::first_item();
   if (n == 0 && block_index() == 0 && thread_index() == 0) report_empty(out, 0);
   if (base >= n) return;
-  LookBack<T> look_back = {status, key};
-  look_back.prepare();
   S::read_ahead(in, base, n);
   bool full = base + S::TILE <= n;
   int mine = least<i64>(n - first, S::TILE);  // Item (row, j) exists if row * ROW + j is below this.
@@ -53,7 +51,6 @@ KEEL_INLINE void scan(In in, Out out, Op op, Init init, i64 n, Gate* status, u64
 
   KEEL_SHARED T of_warp[S::WARPS];  // Each warp's total, and then what precedes the warp.
   if (lane == 0) of_warp[warp] = warp_total;
-  look_back.enter();
   sync_block();
   if (warp == 0) {
     T through = warp_scan<S::WARPS>(of_warp[lane % S::WARPS], op, S::WARPS);
@@ -61,7 +58,7 @@ KEEL_INLINE void scan(In in, Out out, Op op, Init init, i64 n, Gate* status, u64
     if constexpr (HAS_INIT) {
       if (block_index() == 0) total = op(init.load(0), total);
     }
-    T prefix = look_back.before(total, op);
+    T prefix = LookBack<T>{status, key, divide_up<u32>(n, S::TILE)}.before(total, op);
     if constexpr (HAS_INIT) {
       if (block_index() == 0) prefix = init.load(0);
     }
@@ -69,7 +66,6 @@ KEEL_INLINE void scan(In in, Out out, Op op, Init init, i64 n, Gate* status, u64
     sync_warp();
     if (lane < S::WARPS) of_warp[lane] = lane == 0 ? prefix : has_prefix ? op(prefix, earlier_warps) : earlier_warps;
   }
-  look_back.leave(n, S::TILE);
   sync_block();
 
   T prefix = of_warp[warp];
