@@ -20,6 +20,7 @@ struct alignas(16) Complex { double re, im; };
 #define OP extern "C" __device__ void
 OP row_of(long long* width, long long* i, long long* row) { *row = *i / *width; }
 OP by_row(Key* a, Key* b, char* less) { *less = a->row != b->row ? a->row < b->row : a->value < b->value; }
+OP by_flag(unsigned char* a, unsigned char* b, char* less) { *less = !a[8] && b[8]; }
 OP candidate(Numbered* item, Best* best) { *best = {item->value, item->index}; }
 OP better(Best* a, Best* b, Best* c) { *c = b->index < 0 || a->index >= 0 && a->value > b->value ? *a : *b; }
 OP index_of(Best* best, long long* index) { *index = best->index; }
@@ -154,3 +155,22 @@ def test_bins_are_counted_by_an_object_made_for_no_samples(dtype):
     )
     run(count, d_samples=Array.from_numpy(host), d_histogram=counts, num_samples=N, **levels)
     assert counts.to_numpy().tolist() == [N // 2, N // 2]
+
+
+@pytest.mark.gpu
+@pytest.mark.hardware
+def test_a_raw_comparison_moves_bools_byte_for_byte(raw):
+    flags = np.random.default_rng(0).choice(np.uint8([0, 0, 1, 7, 255]), N)
+    out = Array.empty(N, np.dtype([("place", "i8"), ("flag", "?")], align=True))
+    keys = ZipIterator(CountingIterator(np.int64(0)), Array.from_numpy(flags.view("?")))
+    given = {
+        "d_in_keys": keys,
+        "d_out_keys": out,
+        "d_in_values": None,
+        "d_out_values": None,
+        "op": raw("by_flag"),
+    }
+    run(compute.make_merge_sort(**given), num_items=N, **given)
+    order = np.argsort(flags != 0, kind="stable")
+    np.testing.assert_array_equal(out.to_numpy()["place"], order)
+    np.testing.assert_array_equal(out.to_numpy()["flag"].view("u1"), flags[order])

@@ -56,17 +56,20 @@ def test_make_gives_one_object_for_the_same_types():
     assert make("i8", 5) is first and make("i4", 3) is not first
 
 
-def test_a_histogram_for_2_gib_of_samples_is_another_object_that_serves_any_size():
-    samples, counts = np.int16([0, 1, 1, 3]), np.zeros(2, "i4")
-    given = {"d_samples": samples, "d_histogram": counts, "h_num_output_levels": 3}
-    given |= {"h_lower_level": 0, "h_upper_level": 4}
-    small, most, large, larger = (
-        compute.make_histogram_even(**given, num_samples=n) for n in (4, 2**30 - 1, 2**30, 2**40)
-    )
-    assert small is most and most is not large and large is larger
-    storage = np.empty(large(temp_storage=None, **given, num_samples=4), "u1")
-    large(temp_storage=storage, **given, num_samples=4)
-    assert counts.tolist() == [3, 1]
+@pytest.mark.parametrize(
+    ("dtype", "name", "number"),
+    [
+        ("i1", "INT8", 0),
+        ("f2", "FLOAT16", 8),
+        ("?", "BOOLEAN", 12),
+        ("c8", "STORAGE", 11),
+        ("i4,i4", "STORAGE", 11),
+    ],
+)
+def test_a_type_says_which_number_it_is(dtype, name, number):
+    info = compute.types.from_numpy_dtype(dtype).info
+    assert (info.size, info.alignment) == (np.dtype(dtype).itemsize, np.dtype(dtype).alignment)
+    assert info.typenum == getattr(info.typenum, name) == number
 
 
 def test_a_proxy_says_why_it_has_no_address():

@@ -2,11 +2,25 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+
+class _TypeEnum(enum.IntEnum):
+    """STORAGE stands for every type that is not named."""
+
+    INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64 = range(8)
+    FLOAT16, FLOAT32, FLOAT64, STORAGE, BOOLEAN, BFLOAT16 = range(8, 14)
+
+
+class _TypeInfo(NamedTuple):
+    size: int
+    alignment: int
+    typenum: _TypeEnum
 
 
 class TypeDescriptor:
@@ -38,6 +52,12 @@ class TypeDescriptor:
     def alignment(self) -> int:
         """An item's alignment, in bytes."""
         return self.dtype.alignment
+
+    @property
+    def info(self) -> _TypeInfo:
+        """The size, the alignment, and in `typenum` which number this is. Records and complex are STORAGE."""
+        name = "BOOLEAN" if self.dtype.kind == "b" else self.dtype.name.upper()
+        return _TypeInfo(self.size, self.alignment, _TypeEnum.__members__.get(name, _TypeEnum.STORAGE))
 
     @property
     def fields(self) -> dict[str, TypeDescriptor]:

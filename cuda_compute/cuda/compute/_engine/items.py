@@ -226,7 +226,7 @@ class Translator:
     def _by_fields(self, items: Items) -> Items:
         """Records are written without their gaps, and read with their bools made 0 or 1."""
         (use,), type_ = items.uses, items.type
-        fields = list(_fields(type_)) if isinstance(type_, Record) and not self.whole_records else []
+        fields = list(numbers_in(type_)) if isinstance(type_, Record) and not self.whole_records else []
         if use.written and 0 < sum(field.size for _, field in fields) < type_.size:
             aligned = f"{use.array.alignment >= type_.alignment > 1:d}"
             listed = ", ".join(f"Field<{offset}, {self._name(field)}, {aligned}>" for offset, field in fields)
@@ -272,14 +272,14 @@ class Translator:
         return self.unit.type_name(type_)
 
 
-def _fields(type_: Type, start: int = 0) -> Iterator[tuple[int, Type]]:
+def numbers_in(type_: Type, start: int = 0) -> Iterator[tuple[int, Type]]:
     """The numbers in a record, and their offsets. A tuple there is a subarray."""
     if isinstance(type_, Record):
         for offset, item in zip(type_.offsets, type_.items, strict=True):
-            yield from _fields(item, start + offset)
+            yield from numbers_in(item, start + offset)
     elif isinstance(type_, Tuple):
         for k, item in enumerate(type_.items):
-            yield from _fields(item, start + k * item.size)
+            yield from numbers_in(item, start + k * item.size)
     else:
         yield start, type_
 

@@ -10,7 +10,7 @@ from cuda.compute._engine.algorithm import Algorithm
 from cuda.compute._engine.builder import Builder, Plan, divide_up, layout
 from cuda.compute.algorithms import _sorting
 from cuda.compute.op import OpKind
-from cuda.core.dispatch import Call
+from cuda.core.dispatch import Call, Group
 
 _LARGE = 2**25  # From here, a pass through memory costs more than the larger tiles that save one.
 _OWN_PATHS_TILES = 1024  # Up to here, a block finds its own merge path sooner than another launch would.
@@ -126,6 +126,8 @@ class _MergeSort(Algorithm):
     @staticmethod
     def _plan(code: Builder) -> Plan:
         columns = _sorting.columns(code, in_place=True, doubles=False)
+        if isinstance(op := code.arguments["op"], Group) and isinstance(op.key, tuple) and op.key[0] == "raw":
+            columns[0] = _sorting.keys_with_their_bytes(code) or columns[0]
         source = _sorting.together([column.source for column in columns])
         target = _sorting.together([column.target for column in columns])
         less = code.order("op", *[columns[0].source.type] * 2).text

@@ -5,11 +5,13 @@ from __future__ import annotations
 import enum
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cuda.compute._engine import addresses, survey
 from cuda.compute._engine.algorithm import Algorithm, Values
 from cuda.compute._engine.builder import Builder
-from cuda.compute._engine.items import Items, Translator, zipped
-from cuda.core.dispatch import Group
+from cuda.compute._engine.items import BOOL, Items, Translator, numbers_in, zipped
+from cuda.core.dispatch import Argument, ArrayArgument, Group
 from cuda.jit.embed import Scalar, Type
 
 
@@ -120,6 +122,46 @@ def _column(code: Builder, name_in: str, name_out: str, in_place: bool, doubles:
     if isinstance(source.type, Scalar) and source.type != target.type:
         raise TypeError(f"{name_out} holds {target.type!r}, but {name_in} holds {source.type!r}")
     return Column(code.converted(name_in, source, target.type), target, False)
+
+
+def keys_with_their_bytes(code: Builder) -> Column | None:
+    """Keys whose bools travel as the bytes that they are, for a comparison that sees only memory.
+
+    None if there are no bools, or if the keys are converted on their way.
+    """
+    reader, writer = Translator(code.unit, "d_in_keys"), Translator(code.unit, "d_out_keys")
+    given, wanted = code.arguments["d_in_keys"], code.arguments["d_out_keys"]
+    written = [number for _, number in numbers_in(writer.storage(wanted).type)]
+    if BOOL not in written or written != [number for _, number in numbers_in(reader.read(given).type)]:
+        return None
+    target = writer.storage(_bools_as_bytes(wanted))
+    return Column(reader.converted(reader.read(_bools_as_bytes(given)), target.type), target, False)
+
+
+def _bools_as_bytes(keys: Argument) -> Argument:
+    match keys:
+        case Group(key=("zip",), members=members):
+            return keys._replace(members=tuple(map(_bools_as_bytes, members)))
+        case Group(key=("proxy", dtype)):
+            return keys._replace(key=("proxy", _byte_dtype(dtype)))
+        case ArrayArgument(dtype=dtype):
+            return keys._replace(dtype=_byte_dtype(dtype))
+    return keys
+
+
+def _byte_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.fields is None:
+        return np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    formats, offsets = zip(
+        *((_byte_dtype(field[0]), field[1]) for field in dtype.fields.values()), strict=True
+    )
+    layout: Any = {
+        "names": list(dtype.fields),
+        "formats": formats,
+        "offsets": offsets,
+        "itemsize": dtype.itemsize,
+    }
+    return np.dtype(layout, align=dtype.isalignedstruct)
 
 
 def together(parts: list[Items]) -> Items:
