@@ -70,3 +70,9 @@ def test_uneven_bins(draw, place):
 def test_bad_levels(bins, lower, upper, message):
     with pytest.raises(ValueError, match=message):
         compute.histogram(np.zeros(3), bins, lower, upper)
+
+
+def test_more_bins_than_a_float32_can_number(place):
+    bins, x = 2**24, np.float32([0, 1, 2**23 - 1, 2**23, 2**23 + 1, 2**24 - 1])
+    counts = get(compute.histogram(place.put(x), bins, np.float32(0), np.float32(bins)))
+    assert np.flatnonzero(counts).tolist() == x.tolist()

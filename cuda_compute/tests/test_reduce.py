@@ -93,10 +93,11 @@ def test_segments_of_every_size_keep_their_order(place, lengths):
 
 
 @pytest.mark.parametrize("longest", [17, 64, 90])
-def test_adjacent_short_segments_give_the_bits_of_scattered_ones(place, longest):
+@pytest.mark.parametrize("last", [[], [1, 0, 1], [6], [7]])
+def test_adjacent_short_segments_give_the_bits_of_scattered_ones(place, longest, last):
     random = np.random.default_rng(longest)
-    offsets = np.cumsum([3, *random.integers(0, longest + 1, 200), *[longest] * 75])
-    x, init = random.random(offsets[-1] + 2, "f4"), np.zeros(1, "f4")
+    offsets = np.cumsum([3, *random.integers(0, longest + 1, 200), *[longest] * 75, *last])
+    x, init = random.random(offsets[-1] + (0 if last else 2), "f4"), np.zeros(1, "f4")
     starts, ends = offsets[:-1], offsets[1:]
     adjacent = get(segmented(place, x, starts, ends, OpKind.PLUS, init))
     np.testing.assert_allclose(adjacent, [x[a:b].sum() for a, b in zip(starts, ends, strict=True)], rtol=1e-5)

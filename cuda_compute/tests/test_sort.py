@@ -241,3 +241,17 @@ def test_records_and_complex_numbers_sort_part_by_part(place):
     records["tag"], records["inner"]["size"], records["z"] = parts[0], parts[1], parts[2] + 1j * parts[3]
     assert_same(compute.argsort(place.put(records)), np.lexsort(parts[::-1]))
     assert_same(compute.unique(place.put(records["z"])), np.unique(records["z"]))
+
+
+@pytest.mark.parametrize("place", PLACES[1:], indirect=True)
+def test_radix_storage_for_many_keys_serves_for_fewer(place):
+    size = 3_400_000 if place.name == "gpu" else 60_000
+    x, out = np.random.default_rng(0).integers(0, 2**16, size, np.uint16), place.garbage(size, "uint16")
+    given = {"d_in_keys": place.put(x), "d_out_keys": out, "d_in_values": None, "d_out_values": None}
+    sort = compute.make_radix_sort(order=SortOrder.ASCENDING, **given)
+    sizes = [sort(temp_storage=None, num_items=n, **given) for n in range(0, size + 1, size // 200)]
+    assert sizes == sorted(sizes)
+    storage = place.garbage(sizes[-1], "uint8")
+    for n in (size // 40, size // 7, size // 2, size):
+        sort(temp_storage=storage, num_items=n, **given)
+        assert_same(out[:n], np.sort(x[:n]))

@@ -17,7 +17,8 @@ class Setting(NamedTuple):
 
     `grid` bounds the grid: in all for a reduction, and otherwise for each multiprocessor. A block prefetches
     the tile `ahead` of its own. `window` is the kernel's own: the tiles in a step of radix sort's
-    look-back, the items in a batch of segments, the bytes of a search tree, or the width of a block.
+    look-back, the fewest for a histogram's block, the items in a batch of segments, the bytes of a search
+    tree, or the width of a block.
     """
 
     threads: int
@@ -36,10 +37,10 @@ SETTINGS = {
     "reduce": Setting(512, 128, 2, grid=264, loads="streaming"),
     "segmented_reduce": Setting(128, 128, 9, grid=9, ahead=2048, window=16384),
     "segmented_reduce/8": Setting(256, 128, 4, grid=4, ahead=1024, window=16384),
-    "staged_segments": Setting(128, 128, 9),  # With more blocks, a longer segment among them would spill.
+    "staged_segments": Setting(128, 128, 10),  # With more blocks, a longer segment among them is slower.
     "staged_segments/8": Setting(256, 128, 4),
     "scan": Setting(512, 128, 2, ahead=64),
-    "scan/1": Setting(512, 64, 2, ahead=128),
+    "scan/1": Setting(256, 64, 4, ahead=256),
     "scan/2": Setting(512, 64, 2, ahead=128),
     "scan/8": Setting(256, 256, 2, ahead=96),
     "scan/16": Setting(256, 128, 2, ahead=128),
@@ -47,7 +48,7 @@ SETTINGS = {
     "compact/8": Setting(256, 256, 2, ahead=128),
     "compact/16": Setting(256, 256, 2, ahead=128),
     "partition": Setting(512, 128, 2, ahead=96),
-    "histogram": Setting(1024, 32, 2, grid=2, loads="streaming"),
+    "histogram": Setting(1024, 32, 2, grid=2, loads="streaming", window=4),
     "search": Setting(1024, 8, 1, grid=1, window=32768),
     "radix_count": Setting(512, 64, 4, grid=4),
     "radix_keys": Setting(512, 96, 2, ahead=64, window=4),
@@ -89,6 +90,8 @@ class Tiers(NamedTuple):
 SEGMENT_TIERS = Tiers(4, 64, 32, 2560)
 ORDERED_SEGMENT_TIERS = Tiers(8, 64, 1, 1024)  # For an operator that may not commute.
 MEDIUM_SEGMENT_BLOCKS = 7  # Teams of lanes need registers, where single threads need many blocks.
+POSTED_SEGMENT_BLOCKS = 4  # These keep memory busy. More cost time when nothing is posted.
+FEWEST_RADIX_WARPS = 4  # With keys, in a block. Smaller tiles only lengthen the look-back.
 
 
 def setting_for(name: str, item: int) -> Setting:

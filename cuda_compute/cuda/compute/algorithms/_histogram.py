@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +31,12 @@ def _counting(
     bins: str,
     extra: Sequence[str],
     words: Callable[[Call, int], Sequence[int]],
+    few_bins: str | None = None,
 ) -> Plan:
-    """`bins` is C++ over `count` and the `extra` words, which `words` gives for a call and a count."""
+    """`bins` is C++ over `count` and the `extra` words, which `words` gives for a call and a count.
+
+    `few_bins` is a faster form, for as many as a block can count in shared memory.
+    """
     target = code.output("d_histogram", _UINT64, "the number of bins")
     extra = ["count", *extra]
     if code.on_host:
@@ -54,15 +58,17 @@ def _counting(
     else:
         convert = copier(code, Items("Pointer<u64>{totals}", _UINT64), target, ["totals"], count="limit")
     shape = tuning.streaming("histogram", samples.widest)
-    counter, arguments = f"u{8 * count_bytes}", f"{samples.text}, {bins}, n, totals"
+    counter, arguments = f"u{8 * count_bytes}", f"{samples.text}, {few_bins or bins}, n, totals"
     body = f"gpu::histogram<{shape}, {_SHARED_COUNTERS}, {counter}>({arguments}, gate, key)"
     in_shared = code.kernel("histogram", "histogram", body, [*extra, "totals", "gate", "key"], shape)
-    body = f"gpu::count_globally<{shape}, {counter}>({arguments})"
+    body = f"gpu::count_globally<{shape}, {counter}>({samples.text}, {bins}, n, totals)"
     in_global = code.kernel("count", "histogram", body, [*extra, "totals"], shape)
-    resident, tile = code.target.multiprocessors * tuning.SETTINGS["histogram"].grid, shape.tile
+    multiprocessors, setting, tile = code.target.multiprocessors, tuning.SETTINGS["histogram"], shape.tile
 
     def launch(call: Call, n: int, count: int) -> None:
-        grid = max(min(divide_up(n, tile), resident), divide_up(n, 2**31), 1)
+        """Every block adds to the same totals, so it should have a few tiles to count."""
+        blocks = min(n // (multiprocessors * setting.window * tile), setting.grid) or 1
+        grid = max(min(divide_up(n, tile), blocks * multiprocessors), divide_up(n, 2**31), 1)
         totals = call.scratch + GATE_BYTES if output_word is None else call.word(output_word)
         if count < _SHARED_COUNTERS:
             call.launch(in_shared, grid, n, count, *words(call, count), totals, call.scratch, GATE_KEY)
@@ -111,13 +117,6 @@ class _HistogramEven(Algorithm):
     _name = "histogram_even"
     _arguments = ("d_samples", "d_histogram", "lower_level", "upper_level")
     _counts = ("num_samples", "the number of bins")
-    _made_for = 0  # samples
-
-    def _interned(self, call: Call, *digests: str) -> Self:
-        """The code is the same, but NVIDIA's gives another object from 2 GiB of samples on."""
-        item = getattr(np, self._signature["d_samples"], np.float16)  # NumPy has all but bfloat16.
-        is_large = self._made_for * np.dtype(item).itemsize >= 2**31 - 1
-        return super()._interned(call, *digests, "large" if is_large else "small")
 
     def __call__(
         self,
@@ -158,10 +157,9 @@ class _HistogramEven(Algorithm):
         )
         working = _FLOAT64 if is_wide else _FLOAT32
         ends = ", ".join(code.value(name, working).text for name in ("lower_level", "upper_level"))
-        bins = f"even_float_bins(count, {ends})"
-        return _counting(
-            code, code.converted("d_samples", samples, working), bins, [], lambda call, count: ()
-        )
+        bins, few_bins = (f"even_float_bins<{code.name(t)}>(count, {ends})" for t in (_FLOAT64, working))
+        samples = code.converted("d_samples", samples, working)
+        return _counting(code, samples, bins, [], lambda call, count: (), few_bins)
 
 
 def _integer_bins(call: Call, count: int, sample: Scalar, levels: list[ScalarArgument]) -> tuple[int, ...]:
@@ -233,9 +231,7 @@ def make_histogram_even(
 ) -> _HistogramEven:
     """Build `histogram_even` for arguments of these types. It serves any number of bins and samples."""
     levels = _level(h_lower_level, "h_lower_level"), _level(h_upper_level, "h_upper_level")
-    histogram = _HistogramEven()
-    histogram._made_for = int(num_samples) if isinstance(num_samples, numbers.Integral) else 0
-    return histogram._prepare((d_samples, d_histogram, *levels), compute_capability)
+    return _HistogramEven()._prepare((d_samples, d_histogram, *levels), compute_capability)
 
 
 def histogram_range_into(

@@ -120,12 +120,13 @@ class _GpuSorter(_Sorter):
                 f"d_in_values has items of {max(sizes)} bytes, which is too large: sort their indices"
             )
         shape = Shape(threads, 1, rows, setting.blocks if held <= 8 else 1, setting.ahead)
-        self.tile = shape.tile
+        self.warps, self.warp_items = threads // 32, 32 * rows
+        self.multiprocessors = code.target.multiprocessors
 
         def add(name: str, sources: list[Items]) -> Any:
             targets = [self.pointer(code, column, f"to{k}") for k, column in enumerate(self.columns)]
             ends = self._ends([items.text for pair in zip(sources, targets, strict=True) for items in pair])
-            extra = ["first", "shift", "mask", "starts", "next_starts", "status", "phase"]
+            extra = ["first", "tile", "shift", "mask", "starts", "next_starts", "status", "phase"]
             function = f"gpu::radix_pass<{shape}, {self.ranking}, {direct:d}, {setting.window}>"
             body = f"{function}({', '.join([*ends, 'n', *extra])})"
             extra += ["is_last", *(f"{side}{k}" for side in ("from", "to") for k in range(len(self.columns)))]
@@ -147,9 +148,19 @@ class _GpuSorter(_Sorter):
         """A pass's input and output of keys, and then of values."""
         return ends + ["Discard<Nothing>()"] * (4 - len(ends))
 
+    def _tiling(self, n: int) -> tuple[int, int]:
+        """The size of a tile, and a bound on their number that never falls as `n` grows.
+
+        Some warps are left without keys, if that gives every multiprocessor an equal share.
+        """
+        warps = divide_up(min(n, _PORTION_LIMIT), self.warp_items) or 1
+        tiles = divide_up(warps, self.warps * self.multiprocessors) * self.multiprocessors
+        tiles = min(tiles, divide_up(warps, tuning.FEWEST_RADIX_WARPS))
+        return divide_up(warps, tiles) * self.warp_items, tiles
+
     def _pieces(self, n: int, passes: int) -> list[int]:
         """The digits' starts, a counter, the look-back words, two rows of later starts, and spare buffers."""
-        tiles = divide_up(min(n, _PORTION_LIMIT), self.tile)
+        _, tiles = self._tiling(n)
         spares = []
         for column in self.columns:
             size = 0 if column.is_double else n * column.source.type.size
@@ -181,7 +192,8 @@ class _GpuSorter(_Sorter):
         self.clear(call, starts, later_starts - starts)
         grid = max(min(divide_up(n, self.count_tile), self.count_grid), divide_up(n, 2**31))
         call.launch(self.count, grid, n, begin, end - begin, starts, finished)
-        portion = _PORTION_LIMIT // self.tile * self.tile
+        tile, _ = self._tiling(n)
+        portion = _PORTION_LIMIT // tile * tile
         for done in range(passes):
             entry = self.later_pass if done else self.first_pass
             targets = results if (passes - done) % 2 else others
@@ -193,9 +205,9 @@ class _GpuSorter(_Sorter):
                     self.clear(call, status, later_starts - status)
                     phase = 0
                 next_row = later_starts + 8 * _RADIX * (number % 2)
-                grid = divide_up(min(n - first, portion), self.tile)
+                grid = divide_up(min(n - first, portion), tile)
                 words = (row, next_row, status, phase, done == passes - 1, *sources, *targets)
-                call.launch(entry, grid, n, first, *digit, *words)
+                call.launch(entry, grid, n, first, tile, *digit, *words)
                 row = next_row
             sources = targets
         for k, copy in self.copies.items():

@@ -15,6 +15,7 @@ from cuda.core.dispatch import Call, Entry
 _PART_ITEMS, _BLOCK_BUDGET = 32768, 65536
 _LIST_HEADER_BYTES, _SLOT_BYTES = 32, 16
 _LIST_BYTES = 512 * 1024
+_ONE_LAUNCH_ITEMS = 2**17  # One block reduces this many about as soon as a second launch would.
 
 
 def segment_offsets(code: Builder) -> Items:
@@ -86,6 +87,7 @@ class _SegmentedReduce(Algorithm):
         reduce_staged = add("reduce_staged", staging, *by_batch[1:], blocks=blocks)
         reduce_posted = add("reduce_posted", "reduce_posted()")
         resident = code.target.multiprocessors * setting.grid
+        helpers = code.target.multiprocessors * tuning.POSTED_SEGMENT_BLOCKS
 
         def launch(call: Call, segments: int, hint: int) -> None:
             """The mean length only sizes the batches. Any mix of lengths is balanced whatever it is."""
@@ -101,10 +103,10 @@ class _SegmentedReduce(Algorithm):
                 rounds = min(setting.window // mean, segments // resident) // at_once
                 entry, batch = reduce_medium, min(batch, max(rounds, 1) * at_once)
             words = (segments, size, call.scratch, GATE_KEY)
-            may_post = size > _BLOCK_BUDGET and (not hint or hint * batch > _BLOCK_BUDGET)
+            may_post = size > _ONE_LAUNCH_ITEMS and (not hint or hint * batch > _BLOCK_BUDGET)
             call.launch(entry, divide_up(segments, batch), *words, batch, may_post)
             if may_post:
-                call.launch(reduce_posted, min(resident, size // _PART_ITEMS), *words)
+                call.launch(reduce_posted, min(helpers, size // _PART_ITEMS), *words)
 
         return Plan(launch, lambda call, segments, hint: _LIST_BYTES)
 

@@ -4,20 +4,29 @@
 
 namespace keel {
 
-// The edges are those of NumPy's linspace. A product only finds the nearest, since it may round across one.
-template <class Float> struct EvenFloatBins {
-  Float lower, upper, scale, width;
+// The edges are those of NumPy's linspace. A product only finds the nearest, since it may round across one. It is
+// an Estimate, which must hold `count` with bits to spare. A branch or a conversion here would show in the speed.
+template <class Float, class Estimate> struct EvenFloatBins {
+  Float lower, upper, width;
+  Estimate scale;
   u32 count;
 
   KEEL_INLINE u32 operator()(Float sample) const {
-    if (!(sample >= lower && sample < upper)) return count;
-    u32 edge = u32((sample - lower) * scale + Float(0.5));
-    return least(edge - (sample < Float(edge) * width + lower), count - 1);
+    using Bits = Choose<sizeof(Estimate) == 4, u32, u64>;
+    constexpr Estimate BIAS = sizeof(Estimate) == 4 ? 0x1p23 : 0x1p52;  // From here on, floats are integers.
+#if KEEL_GPU
+    Estimate edge = fma(Estimate(sample) - lower, scale, BIAS);
+#else
+    Estimate edge = (Estimate(sample) - lower) * scale + BIAS;
+#endif
+    Estimate below = sample < Float(edge - BIAS) * width + lower ? 1 : 0;
+    u32 bin = least(u32(bit_cast<Bits>(edge - below) - bit_cast<Bits>(BIAS)), count - 1);
+    return (sample >= lower) & (sample < upper) ? bin : count;
   }
 };
 
-template <class Float> KEEL_INLINE EvenFloatBins<Float> even_float_bins(u32 count, Float lower, Float upper) {
-  return {lower, upper, Float(count) / (upper - lower), (upper - lower) / Float(count), count};
+template <class Estimate, class Float> KEEL_INLINE auto even_float_bins(u32 count, Float lower, Float upper) {
+  return EvenFloatBins<Float, Estimate>{lower, upper, (upper - lower) / Float(count), count / (Estimate(upper) - lower), count};
 }
 
 // Exactly floor((sample - lower) * count / span), with no division. The host supplies count / span as

@@ -16,7 +16,7 @@ template <class T> KEEL_INLINE T compare_and_swap(T* address, T expected, T valu
   return atomicCAS(address, expected, value);
 }
 
-// These four are for global memory only.
+// These five are for global memory only.
 KEEL_INLINE u32 atomic_load(const u32* address) {
   u32 value;
   asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
@@ -25,6 +25,12 @@ KEEL_INLINE u32 atomic_load(const u32* address) {
 KEEL_INLINE u64 atomic_load(const u64* address) {
   u64 value;
   asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
+  return value;
+}
+// Orders later accesses as a load and a fence do, but does not wait for the thread's earlier ones.
+KEEL_INLINE u64 atomic_acquire(const u64* address) {
+  u64 value;
+  asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
   return value;
 }
 KEEL_INLINE void atomic_store(u32* address, u32 value) {
@@ -43,6 +49,7 @@ template <class T> KEEL_INLINE T atomic_load(const T* address) {
   __atomic_load(address, &value, __ATOMIC_RELAXED);
   return value;
 }
+KEEL_INLINE u64 atomic_acquire(const u64* address) { return __atomic_load_n(address, __ATOMIC_ACQUIRE); }
 template <class T> KEEL_INLINE void atomic_store(T* address, T value) {
   __atomic_store(address, &value, __ATOMIC_RELAXED);
 }

@@ -25,8 +25,7 @@ struct Gate {
 
   // Afterwards the caller sees the preparations.
   KEEL_INLINE void wait(u64 expected) const {
-    while (!is_open(expected)) pause(20);
-    fence();
+    while (atomic_acquire(&key) != expected) pause(20);
   }
 
   // For counters that most calls never need: whichever thread comes first prepares them.
@@ -47,7 +46,7 @@ struct Gate {
   KEEL_INLINE bool leave_together(u64 expected, u32 blocks) {
     sync_block();
     bool last = false;
-    if (thread_index() == 0) wait(expected), last = leave(blocks), fence();
+    if (thread_index() == 0) wait(expected), fence(), last = leave(blocks), fence();
     return sync_block_any(last);
   }
 };

@@ -22,9 +22,11 @@ KEEL_INLINE void histogram(In in, Bins bins, i64 n, Count* totals, Gate* gate, u
   sync_block();
   if (opens && thread_index() == S::THREADS - 1) gate->open(key);
 
-  u32* own = counts + (lane_index() & (copies - 1));
+  char* own = reinterpret_cast<char*>(counts + (lane_index() & (copies - 1)));
+  u32 stride = copies * sizeof(u32);
+  asm volatile("" : "+r"(stride));  // An address is then one multiply-add, and not two shifts and a sum.
   for_each_item<S>(in, n, [&](const auto& x, i64) {
-    atomic_add(own + (is_kept(x) ? bins(value_of(x)) : bins.count) * copies, 1u);
+    atomic_add(reinterpret_cast<u32*>(own + (is_kept(x) ? bins(value_of(x)) : bins.count) * stride), 1u);
   });
 
   bool passes = !alone && thread_index() == S::THREADS - 1;

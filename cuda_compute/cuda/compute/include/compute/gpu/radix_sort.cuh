@@ -115,10 +115,11 @@ KEEL_INLINE u32 same_digit(u32 digit) {
 }
 
 // Sorts the portion of keys from `first` on, of fewer than 2^30. `starts` are the digits' positions at
-// the portion's start; its last tile leaves those of the next portion in `next_starts`.
+// the portion's start; its last tile leaves those of the next portion in `next_starts`. A block takes
+// `tile` keys, which fill some or all of its warps.
 template <class S, class Ranking, bool DIRECT, int WINDOW, class KeysIn, class KeysOut, class ValuesIn, class ValuesOut>
 KEEL_INLINE void radix_pass(KeysIn keys_in, KeysOut keys_out, ValuesIn values_in, ValuesOut values_out, i64 n, i64 first,
-                            int shift, u32 mask, const u64* starts, u64* next_starts, u32* status, u32 phase) {
+                            int tile, int shift, u32 mask, const u64* starts, u64* next_starts, u32* status, u32 phase) {
   using Key = typename KeysIn::Value;
   using Value = typename ValuesIn::Value;
   using Bits = Choose<sizeof(Key) <= 4, u32, u64>;
@@ -128,10 +129,10 @@ KEEL_INLINE void radix_pass(KeysIn keys_in, KeysOut keys_out, ValuesIn values_in
   static_assert(S::V == 1 && S::THREADS >= RADIX && S::TILE <= 1 << 16);
   auto& shared = dynamic_shared<PassStorage<S, Key, Value, DIRECT>>();
   u32* cursors = shared.cursors[warp_index()];
-  i64 base = first + i64(block_index()) * S::TILE;
+  i64 base = first + i64(block_index()) * tile;
   if (base >= n) return;
-  S::read_ahead(keys_in, base, n);
-  int count = least<i64>(n - base, S::TILE);
+  S::read_ahead(keys_in, base, n, tile);
+  int count = least<i64>(n - base, tile);
   // The last warp with keys is padded with ones that sort last, and are never written.
   bool has_keys = warp_index() * S::WARP_ITEMS < count;
   u32 padding = divide_up(count, S::WARP_ITEMS) * S::WARP_ITEMS - count;

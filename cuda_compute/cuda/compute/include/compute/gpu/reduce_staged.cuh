@@ -89,9 +89,10 @@ template <class S, class In, int BYTES, int LONGEST> struct Staging {
     Slot* window = windows[warp_index()];
     Offset low = shuffle(begin, 0) & -V, high = shuffle(end, 31), previous = shuffle_up(end, 1);
     if (ballot(begin < 0 || begin > end || (lane_index() && begin != previous))) return false;
-    if (high - low > 33 * LONGEST || high > (limit & -V)) return false;
+    if (high - low > 33 * LONGEST || high > limit) return false;
     bool is_short = end - begin <= LONGEST;
-    int own = lane_index() * V, left = high - low, from = begin - low, to = is_short ? end - low : 0;
+    Offset whole = least<i64>(high, limit & -V);  // The input's last items may not fill a vector.
+    int own = lane_index() * V, left = whole - low, from = begin - low, to = is_short ? least(end, whole) - low : 0;
     KEEL_NO_UNROLL
     for (i64 next = i64(low) + own; left > 0; next += WINDOW, left -= WINDOW, from -= WINDOW, to -= WINDOW) {
       int first = greatest(from, 0), last = least(to, WINDOW);
@@ -99,6 +100,10 @@ template <class S, class In, int BYTES, int LONGEST> struct Staging {
       sync_warp();
       if (first < last) add_window(total, in, op, window, first, last);
       sync_warp();
+    }
+    if (end > whole && is_short) {
+      KEEL_NO_UNROLL
+      for (Offset i = greatest(begin, whole); i < end; i++) total.add(in.load(i), op);
     }
     return is_short;
   }

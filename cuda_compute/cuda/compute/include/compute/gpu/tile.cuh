@@ -51,8 +51,17 @@ template <class S, class In, class Visit> KEEL_INLINE void for_each_item(const I
       for (int j = 0; j < S::V; j++) visit(rows.at(in, row, j), first + row * S::THREADS * S::V + j);
     }
   }
+  constexpr int AT_ONCE = least(S::ROWS * S::V, 4);
   KEEL_NO_UNROLL
-  for (i64 i = base + thread_index(); i < n; i += S::THREADS) visit(in.load(i), i);
+  for (i64 i = base + thread_index(); i < n; i += AT_ONCE * S::THREADS) {
+    typename In::Value items[AT_ONCE];
+    KEEL_UNROLL
+    for (int k = 0; k < AT_ONCE; k++)
+      if (i + k * S::THREADS < n) items[k] = in.load(i + k * S::THREADS);
+    KEEL_UNROLL
+    for (int k = 0; k < AT_ONCE; k++)
+      if (i + k * S::THREADS < n) visit(items[k], i + k * S::THREADS);
+  }
 }
 
 }  // namespace keel::gpu
