@@ -76,3 +76,21 @@ def test_more_bins_than_a_float32_can_number(place):
     bins, x = 2**24, np.float32([0, 1, 2**23 - 1, 2**23, 2**23 + 1, 2**24 - 1])
     counts = get(compute.histogram(place.put(x), bins, np.float32(0), np.float32(bins)))
     assert np.flatnonzero(counts).tolist() == x.tolist()
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("float32", 1e-39), ("float64", 1e-309)])
+def test_a_range_too_small_to_divide_by(place, dtype, width):
+    x, (lower, upper) = ((np.arange(1000) + 0.5) * width).astype(dtype), np.array([0, 1000 * width], dtype)
+    assert get(compute.histogram(place.put(x), 1000, lower, upper)).tolist() == [1] * 1000
+
+
+def test_float32_between_integer_levels(place):
+    for bins, lower, upper in ((10, 0, 1), (49, -3, 4), (300, 7, 1000)):
+        edges = np.linspace(lower, upper, bins + 1, dtype=np.float32)
+        x = np.concatenate([edges[:-1], np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)])
+        assert_same(
+            compute.histogram(place.put(x), bins, lower, upper), np.histogram(x, bins, (lower, upper))[0]
+        )
+    x = place.put(np.float32([1_700_000_000, 1_700_000_128]))  # Neighbours, between which the levels lie.
+    assert get(compute.histogram(x, 2, 1_700_000_000, 1_700_000_060)).tolist() == [1, 0]
+    assert get(compute.histogram(x, 2, 1_700_000_001, 1_700_000_201)).tolist() == [0, 1]

@@ -155,9 +155,14 @@ class _HistogramEven(Algorithm):
         is_wide = sample.size > (4 if sample.kind == "f" else 2) or any(
             level.dtype == np.float64 for level in levels
         )
-        working = _FLOAT64 if is_wide else _FLOAT32
+        working = edge = _FLOAT64 if is_wide else _FLOAT32
+        if all(level.dtype.kind != "f" for level in levels):  # NumPy rounds such edges only at the end.
+            working = _FLOAT64
         ends = ", ".join(code.value(name, working).text for name in ("lower_level", "upper_level"))
-        bins, few_bins = (f"even_float_bins<{code.name(t)}>(count, {ends})" for t in (_FLOAT64, working))
+        bins, few_bins = (
+            f"even_float_bins<{code.name(edge)}, {code.name(estimate)}>(count, {ends})"
+            for estimate in (_FLOAT64, working)
+        )
         samples = code.converted("d_samples", samples, working)
         return _counting(code, samples, bins, [], lambda call, count: (), few_bins)
 

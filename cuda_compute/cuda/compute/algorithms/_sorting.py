@@ -150,6 +150,8 @@ def _bools_as_bytes(keys: Argument) -> Argument:
 
 
 def _byte_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.subdtype:
+        return np.dtype((_byte_dtype(dtype.base), dtype.shape))
     if dtype.fields is None:
         return np.dtype(np.uint8) if dtype.kind == "b" else dtype
     formats, offsets = zip(

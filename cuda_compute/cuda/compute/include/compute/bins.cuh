@@ -4,29 +4,36 @@
 
 namespace keel {
 
-// The edges are those of NumPy's linspace. A product only finds the nearest, since it may round across one. It is
-// an Estimate, which must hold `count` with bits to spare. A branch or a conversion here would show in the speed.
-template <class Float, class Estimate> struct EvenFloatBins {
+// The edges are those of NumPy's linspace in Float, rounded to Edge. A product only finds the nearest, since it may
+// round across one. It is an Estimate, which must hold `count` with bits to spare.
+template <class Float, class Edge, class Estimate> struct EvenFloatBins {
   Float lower, upper, width;
-  Estimate scale;
+  Estimate lift, scale;  // `lift` is a power of two that keeps the scale of a tiny range finite.
   u32 count;
 
+  // A host may have no such instruction, and either rounding will do.
+  static KEEL_INLINE Estimate multiply_add(Estimate a, Estimate b, Estimate c) {
+#if KEEL_GPU
+    return fma(a, b, c);
+#else
+    return a * b + c;
+#endif
+  }
+
+  // A branch or a conversion to an integer here would show in the speed.
   KEEL_INLINE u32 operator()(Float sample) const {
     using Bits = Choose<sizeof(Estimate) == 4, u32, u64>;
     constexpr Estimate BIAS = sizeof(Estimate) == 4 ? 0x1p23 : 0x1p52;  // From here on, floats are integers.
-#if KEEL_GPU
-    Estimate edge = fma(Estimate(sample) - lower, scale, BIAS);
-#else
-    Estimate edge = (Estimate(sample) - lower) * scale + BIAS;
-#endif
-    Estimate below = sample < Float(edge - BIAS) * width + lower ? 1 : 0;
-    u32 bin = least(u32(bit_cast<Bits>(edge - below) - bit_cast<Bits>(BIAS)), count - 1);
+    Estimate nearest = multiply_add(multiply_add(sample, lift, -lower * lift), scale, BIAS);
+    Estimate below = sample < Edge(Float(nearest - BIAS) * width + lower) ? 1 : 0;
+    u32 bin = least(u32(bit_cast<Bits>(nearest - below) - bit_cast<Bits>(BIAS)), count - 1);
     return (sample >= lower) & (sample < upper) ? bin : count;
   }
 };
 
-template <class Estimate, class Float> KEEL_INLINE auto even_float_bins(u32 count, Float lower, Float upper) {
-  return EvenFloatBins<Float, Estimate>{lower, upper, (upper - lower) / Float(count), count / (Estimate(upper) - lower), count};
+template <class Edge, class Estimate, class Float> KEEL_INLINE auto even_float_bins(u32 count, Float lower, Float upper) {
+  Estimate span = Estimate(upper) - lower, lift = span < 0x1p-64f ? 0x1p64f : 1;
+  return EvenFloatBins<Float, Edge, Estimate>{lower, upper, (upper - lower) / Float(count), lift, count / (span * lift), count};
 }
 
 // Exactly floor((sample - lower) * count / span), with no division. The host supplies count / span as
