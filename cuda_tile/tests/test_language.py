@@ -102,6 +102,12 @@ def forever(x):
         (lambda x: ct.load(x, 0, 3), ct.TileTypeError, "powers? of two"),
         (lambda x: ct.load(x, 0, x.shape[0]), ct.TileTypeError, "must be an integer constant"),
         (lambda x: ct.ones(4, ct.int32) + ct.ones(4, ct.uint32), ct.TileTypeError, "int32"),
+        (lambda x: ct.ones(4, ct.int32) & ct.ones(4, ct.int16), ct.TileTypeError, "of one dtype"),
+        (
+            lambda x: ct.ones(4, ct.int32) & ct.ones(4, ct.float32),
+            ct.TileTypeError,
+            "not defined for float32",
+        ),
         (
             lambda x: ct.reduce(ct.load(x, 0, 4), 0, lambda a, b: print(a) or a, 0),
             ct.TileSyntaxError,

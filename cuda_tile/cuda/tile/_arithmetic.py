@@ -195,9 +195,12 @@ def wrapping_mul(x: Any, y: Any, /) -> Tile:
 
 
 def _bitwise(opcode: str, fold: Callable[..., Any], x: Any, y: Any) -> Any:
-    if not (is_constant(x) or is_constant(y)) and dtype_of(x) is not dtype_of(y):
+    dtypes = [dtype_of(each) for each in (x, y) if not is_constant(each)]
+    for dtype in dtypes:
+        require(f"bitwise_{opcode}", dtype, _BITS)
+    if len(dtypes) == 2 and dtypes[0] is not dtypes[1]:
         raise TileTypeError(
-            f"a bitwise {opcode} takes two operands of one dtype, not {dtype_of(x)} and {dtype_of(y)}"
+            f"bitwise_{opcode} takes two operands of one dtype, not {dtypes[0]} and {dtypes[1]}"
         )
     return _binary(opcode, fold, x, y, _BITS)
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from cuda.jit.tile.embed import Value, accesses
+from cuda.tile._arithmetic import require
 from cuda.tile._arrays import Array, Slice, TiledView, check_hints, padding
-from cuda.tile._dtypes import bool_, named
+from cuda.tile._dtypes import Category, bool_, named
 from cuda.tile._errors import TileTypeError
 from cuda.tile._modes import MemoryOrder, MemoryScope, PaddingMode
 from cuda.tile._shapes import permute
@@ -256,10 +257,10 @@ def _atomic(
 ) -> Tile:
     check_hints(check_bounds, None)
     dtype = _array(array).dtype
-    if name in ("and", "or", "xor") and not is_constant(values[0]) and dtype_of(values[0]) is not dtype:
-        raise TileTypeError(
-            f"a bitwise atomic needs an update of the array's dtype, {dtype}, not {dtype_of(values[0])}"
-        )
+    if name in ("and", "or", "xor"):
+        require(f"atomic_{name}", dtype, (Category.INTEGER,))
+        if not is_constant(values[0]) and (update := dtype_of(values[0])) is not dtype:
+            raise TileTypeError(f"atomic_{name} needs an update of the array's dtype, {dtype}, not {update}")
     given = (assigned(each, dtype, "the update")._value for each in values)
     ordering = _ordering(order, scope, _ATOMIC_ORDERS)
     return Tile(
