@@ -7,7 +7,6 @@ import functools
 import itertools
 import math
 import sys
-import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -99,18 +98,6 @@ def attention(width: int, causal: bool) -> Problem:
     return problem(kernels.attention, inputs, expected, settings, lambda rows, *_: (4096 // rows, 32))
 
 
-def first_call() -> float:
-    torch.set_default_device("cuda")
-    runs, expected, _ = product(2048, 2048, 2048)
-    torch.cuda.synchronize()
-    start = time.perf_counter()
-    result = next(iter(runs.values()))()
-    torch.cuda.synchronize()
-    seconds = time.perf_counter() - start
-    torch.testing.assert_close(result.float(), expected, rtol=2e-2, atol=1e-2)
-    return seconds
-
-
 ROWS: dict[str, Callable[[], Problem]] = {
     "add of 50,000,017": add,
     "transpose of 8000 x 6000": transpose,
@@ -125,6 +112,7 @@ ROWS: dict[str, Callable[[], Problem]] = {
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["first"]:
-        print(first_call())
+        torch.set_default_device("cuda")
+        print(graph_timing.first_call(*product(2048, 2048, 2048)[:2]))
     else:
         graph_timing.main(ROWS)

@@ -13,6 +13,7 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -48,6 +49,17 @@ def check(name: str, problem: Problem, key: tuple[str, str]) -> None:
     error = ((actual - problem.expected).norm() / problem.expected.norm()).item()
     assert error <= problem.tolerance, f"{name}, {key}, has a relative error of {error}"
     actual.fill_(math.nan)  # The next candidate may be given this memory.
+
+
+def first_call(runs: Runs, expected: torch.Tensor) -> float:
+    """The seconds until the first candidate's first result, which is then checked."""
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    result = next(iter(runs.values()))()
+    torch.cuda.synchronize()
+    seconds = time.perf_counter() - start
+    torch.testing.assert_close(result.float(), expected.float(), rtol=2e-2, atol=1e-2)
+    return seconds
 
 
 def timer(run: Callable[[], Any]) -> Callable[[], float]:

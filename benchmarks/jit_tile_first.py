@@ -4,10 +4,9 @@ The libraries are imported, and the context and the data are made, before the cl
 """
 
 import sys
-import time
 
 import torch
-from graph_timing import random
+from graph_timing import first_call, random
 from jit_tile_rows import by_pieces, tile_matmul, triton_products
 
 if __name__ == "__main__":
@@ -15,10 +14,4 @@ if __name__ == "__main__":
     a, b = random(2, 2048, 2048)
     expected = a @ b
     sides = {"keel": by_pieces(tile_matmul.matmul, a, [(128, 256)], a, b), "triton": triton_products(a, a, b)}
-    torch.cuda.synchronize()
-    start = time.perf_counter()
-    result = next(iter(sides[sys.argv[1]].values()))()
-    torch.cuda.synchronize()
-    seconds = time.perf_counter() - start
-    torch.testing.assert_close(result, expected, rtol=2e-2, atol=1e-2)
-    print(seconds)
+    print(first_call(sides[sys.argv[1]], expected))

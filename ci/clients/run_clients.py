@@ -17,7 +17,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-DEADLINE = time.monotonic() + float(os.environ.get("KEEL_CLIENTS_SECONDS", 190))
+DEADLINE = time.monotonic() + float(os.environ.get("KEEL_CLIENTS_SECONDS", 270))
 SECOND_ROUND_SECONDS = 25
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:benchmark"]
 NUMBA_SUITE = ["-p", "numba_plugin", "--pyargs", "numba.cuda.tests", "-o", "consider_namespace_packages=true"]

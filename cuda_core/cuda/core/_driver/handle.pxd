@@ -38,6 +38,10 @@ cdef int collect_after_wait(bint whole_device) except -1
 cdef void* keep_in(CUgraph graph, object owners) except NULL
 
 
+cdef inline bint is_primary(Handle context) noexcept:
+    return context.findable and context.parents is None
+
+
 cdef struct Scope:
     bint pushed
     int capture_mode

@@ -132,6 +132,7 @@ class SMResource(_Resource):
             parts, made, rest = call(driver.cuDevSmResourceSplitByCount, len(groups), self._raw, 0, each)
             if made < len(groups):
                 room = f"{self!r} has room for {made} groups of {each}, not {len(groups)}"
+                # Programs look for this status, with which cuDevSmResourceSplit refuses such a split.
                 raise both(ValueError, CUDAError, f"CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION: {room}")
         return [self._of(part, not dry_run) for part in parts], self._of(rest, not dry_run)
 

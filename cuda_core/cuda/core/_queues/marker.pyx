@@ -13,7 +13,7 @@ from cuda.core._driver.api cimport (
     check,
     cu,
 )
-from cuda.core._driver.handle cimport Scope, after_waits, enter, leave
+from cuda.core._driver.handle cimport Scope, after_waits, enter, is_primary, leave
 
 cdef enum:
     DEVICES = 16
@@ -28,8 +28,7 @@ cdef Spares[DEVICES] spares  # of each primary context
 
 
 cdef inline Spares* spares_of(Handle context) noexcept:
-    cdef bint is_primary = context.findable and context.parents is None
-    return &spares[context.device_id] if is_primary and context.device_id < DEVICES else NULL
+    return &spares[context.device_id] if is_primary(context) and context.device_id < DEVICES else NULL
 
 
 @cython.final

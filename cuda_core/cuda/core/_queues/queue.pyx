@@ -14,7 +14,7 @@ from cuda.core._driver.api cimport (
     check,
     cu,
 )
-from cuda.core._driver.handle cimport Scope, context_on, enter, leave, new_handle
+from cuda.core._driver.handle cimport Scope, context_on, enter, is_primary, leave, new_handle
 from cuda.core._queues.marker cimport new_marker
 from cuda.core._queues.neighbours cimport owner_of
 from cuda.core._queues.stream cimport context_of_raw, is_capturing, is_default, needed_for, raw_stream
@@ -111,7 +111,7 @@ cdef int drain_at_thread_exit(Handle context) except -1:
     after that, and a wait for the device may never end. So a thread ends only once that stream is idle.
     """
     cdef dict drains = per_thread.__dict__
-    if context.device_id not in drains and context.findable and context.parents is None:  # A primary context.
+    if context.device_id not in drains and is_primary(context):
         drains[context.device_id] = new_handle(<void*><uintptr_t>CU_STREAM_PER_THREAD, drain, context)
     return 0
 
