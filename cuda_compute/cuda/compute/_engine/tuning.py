@@ -48,7 +48,7 @@ SETTINGS = {
     "compact/8": Setting(256, 256, 2, ahead=128),
     "compact/16": Setting(256, 256, 2, ahead=128),
     "partition": Setting(512, 128, 2, ahead=96),
-    "histogram": Setting(1024, 32, 2, grid=2, loads="streaming", window=4),
+    "histogram": Setting(1024, 32, 2, grid=2, window=4),
     "search": Setting(1024, 8, 1, grid=1, window=32768),
     "radix_count": Setting(512, 64, 4, grid=4),
     "radix_keys": Setting(512, 96, 2, ahead=64, window=4),

@@ -46,7 +46,11 @@ struct Gate {
   KEEL_INLINE bool leave_together(u64 expected, u32 blocks) {
     sync_block();
     bool last = false;
-    if (thread_index() == 0) wait(expected), fence(), last = leave(blocks), fence();
+    if (thread_index() == 0) {
+      while (!is_open(expected)) pause(20);
+      fence();  // Also releases the block's writes.
+      last = leave(blocks), fence();
+    }
     return sync_block_any(last);
   }
 };
