@@ -37,7 +37,8 @@ done
 tar -xf "$bundle/rust.tar.xz" -C "$work" || exit 1
 for install in "${installs[@]}"; do wait "$install" || exit 1; done
 
-export KEEL_SITE=$work/keel KEEL_PEER_PYTHONPATH=$work/peer KEEL_COMPUTE_PEER_PYTHONPATH=$work/compute-peer
+export KEEL_SITE=$work/keel KEEL_PEER_PYTHONPATH=$work/peer
+export KEEL_COMPUTE_PEER_PYTHONPATH=${KEEL_COMPUTE_PEER_PYTHONPATH:-$work/compute-peer}
 export KEEL_CLIENTS_PYTHONPATH=$work/clients KEEL_CUB=$work/cub KEEL_CACHE_DIR=$work/cache KEEL_REQUIRE_GPU=1
 export KEEL_RUST_SAVED=$work/rust
 export PYTHONPATH=$KEEL_SITE:$work/dask XLA_PYTHON_CLIENT_PREALLOCATE=false
