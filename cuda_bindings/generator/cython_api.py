@@ -38,9 +38,14 @@ from libc.stdint cimport uintptr_t
 cdef void* _addresses[{count}]
 
 
-cdef void* _look_up(int index, const char* name) except NULL with gil:
+cdef void* _look_up(int index) except NULL with gil:
+    # Finds all at once, since a client may first call one of them from a destructor, as Python exits.
     from cuda.bindings._internal.library import library
-    _addresses[index] = <void*><uintptr_t>library("{library}").address(name.decode("ascii"))
+    own, names = library("{library}"), "{names}".split()
+    own.address(names[index])
+    for k in range({count}):
+        if address := own.find(names[k], may_load=False):
+            _addresses[k] = <void*><uintptr_t>address
     return _addresses[index]
 """
 
@@ -74,7 +79,8 @@ class CythonApi:
         return "\n".join([*lines, *map(self._head, self.functions)]) + "\n"
 
     def pyx(self) -> str:
-        parts = [_LOOKUP.format(count=len(self.functions), library=self.notes.name)]
+        names = " ".join(function.name for function in self.functions)
+        parts = [_LOOKUP.format(count=len(self.functions), library=self.notes.name, names=names)]
         for index, function in enumerate(self.functions):
             types = ", ".join(param.type for param in function.params)
             call = f"(<{function.result} (*)({types}) noexcept nogil>_address)"
@@ -83,7 +89,7 @@ class CythonApi:
                 f"\n{self._head(function)}:\n"
                 f"    cdef void* _address = _addresses[{index}]\n"
                 f"    if _address == NULL:\n"
-                f'        _address = _look_up({index}, b"{function.name}")\n'
+                f"        _address = _look_up({index})\n"
                 f"    {'' if function.result == 'void' else 'return '}{call}({arguments})\n"
             )
         return "\n".join(parts)

@@ -6,6 +6,8 @@ import marshal
 import os
 import sys
 
+from cuda.bindings._internal.engine import symbol_address
+
 PER_THREAD_VARIABLE = "CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM"
 _WORDS_PER_ENTRY = 3  # keel::Entry in shims.hpp.
 
@@ -43,6 +45,7 @@ class Library:
         self._entries = sys.modules[module].entries.cast("P")
         self._tables: dict[str, bytes] = marshal.loads(sys.modules[module].tables)
         self.loads_as, self.toolkit, self._symbols = marshal.loads(self._tables[""])
+        self._handle = 0
 
     def table(self, module: str) -> dict[str, bytes]:
         """The marshalled description of each name in one of the Python modules."""
@@ -51,18 +54,20 @@ class Library:
     def shim(self, function: str) -> int:
         return self._entries[marshal.loads(self._symbols[function])[0] * _WORDS_PER_ENTRY]
 
-    def find(self, function: str) -> int:
-        """The address of a function, or 0 if the installed library lacks it."""
+    def find(self, function: str, may_load: bool = True) -> int:
+        """The address of a function, or 0 if the installed library lacks it or may not be loaded."""
         index, symbol, per_thread_symbol, _ = marshal.loads(self._symbols[function])
         per_thread = bool(per_thread_symbol) and _uses_per_thread_stream()
         if linked := self._entries[index * _WORDS_PER_ENTRY + 1 + per_thread]:
             return linked
 
-        from cuda.bindings._internal.engine import symbol_address
-        from cuda.pathfinder import load_nvidia_dynamic_lib
+        if not self._handle:  # Only once, since a finalizer that runs as Python exits cannot import.
+            if not may_load:
+                return 0
+            from cuda.pathfinder import load_nvidia_dynamic_lib
 
-        handle = load_nvidia_dynamic_lib(self.loads_as)._handle_uint
-        return symbol_address(handle, (per_thread_symbol if per_thread else symbol).encode())
+            self._handle = load_nvidia_dynamic_lib(self.loads_as)._handle_uint
+        return symbol_address(self._handle, (per_thread_symbol if per_thread else symbol).encode())
 
     def function_pointers(self) -> dict[str, int]:
         """What `find` gives for each function, by `__symbol`."""

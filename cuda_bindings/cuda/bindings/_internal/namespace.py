@@ -9,7 +9,7 @@ from __future__ import annotations
 import marshal
 import sys
 
-from cuda.bindings._internal import engine
+from cuda.bindings._internal import engine, methods
 from cuda.bindings._internal._fast_enum import FastEnum, FastEnumMetaclass
 from cuda.bindings._internal.library import library
 
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     Recipe = tuple[Any, ...]
+
+# A finalizer may be the first to use a name, when Python is exiting and can no longer import.
+_imported: dict[str, Any] = {methods.__name__: methods}
 
 
 def lazy(module: str, library_name: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -32,7 +35,7 @@ class Namespace:
         self.module = module
         self.library = library(library_name)
         self._rows = self.library.table(module)
-        self._public = vars(sys.modules[module])
+        self._public = vars(_imported.setdefault(module, sys.modules[module]))
         self._private: dict[str, Any] = {}  # Rows with a dot in their name.
 
     def get(self, name: str) -> Any:
@@ -133,10 +136,10 @@ class Namespace:
     # The parts of a row that are not the engine's classes.
 
     def _make_name(self, name: str, module: str = "") -> Any:
-        if module:
+        if module and module not in _imported:
             __import__(module)
-            return getattr(sys.modules[module], name)
-        return self.get(name)
+            _imported[module] = sys.modules[module]
+        return getattr(_imported[module], name) if module else self.get(name)
 
     def _make_codec(self, name: str, module: str = "") -> Any:
         return self._make_name(name, module)._codec
