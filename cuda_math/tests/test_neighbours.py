@@ -25,6 +25,11 @@ def torch():
     return torch
 
 
+def capture(torch, graph):
+    """Once JAX has run in a process, a thread of its own can spoil a capture in the global mode."""
+    return torch.cuda.graph(graph, capture_error_mode="thread_local")
+
+
 def converter(library):
     if library == "torch":
         import torch
@@ -153,7 +158,7 @@ def test_a_graph_keeps_its_plans(torch, is_planned, number):
     operation(x)
     if not is_planned:
         math.clear_cache()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    with capture(torch, graph := torch.cuda.CUDAGraph()):
         got = operation(x)
     math.clear_cache()
     gc.collect()
@@ -171,7 +176,7 @@ def test_graphs_of_one_plan_keep_their_own_captures(torch):
         return fft.fft(z, axes=[1], prolog=lambda v: v * gain)
 
     for gain in (2.0, 3.0):
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        with capture(torch, graph := torch.cuda.CUDAGraph()):
             graphs.append((graph, gain, scaled(gain)))
     for graph, gain, got in graphs:
         scaled(5.0)
@@ -181,14 +186,14 @@ def test_graphs_of_one_plan_keep_their_own_captures(torch):
 
 def test_a_length_that_cannot_be_planned_in_a_capture_leaves_it_whole(torch):
     z = torch.randn(2, 1009, dtype=torch.complex64, device="cuda")
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    with capture(torch, graph := torch.cuda.CUDAGraph()):
         with pytest.raises(RuntimeError, match=r"1009.*once before the capture"):
             fft.fft(z, axes=[1])
         twice = 2 * z
     graph.replay()
     assert torch.equal(twice, 2 * z)
     want = fft.fft(z, axes=[1])
-    with torch.cuda.graph(second := torch.cuda.CUDAGraph()):
+    with capture(torch, second := torch.cuda.CUDAGraph()):
         got = fft.fft(z, axes=[1])
     second.replay()
     assert torch.equal(got, want)
@@ -202,7 +207,7 @@ def test_large_systems_that_are_solved_side_by_side_keep_their_streams_order(tor
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(50_000_000)
         assert torch.allclose(linalg.direct_solver(late.copy_(a), b), want, atol=1e-5)
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    with capture(torch, graph := torch.cuda.CUDAGraph()):
         got = linalg.direct_solver(a, b)
     b *= 2
     graph.replay()
@@ -212,7 +217,7 @@ def test_large_systems_that_are_solved_side_by_side_keep_their_streams_order(tor
 def test_a_singular_matrix_in_a_graph_is_a_fault(torch):
     a = torch.eye(4, device="cuda")
     linalg.direct_solver(a, a)
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    with capture(torch, graph := torch.cuda.CUDAGraph()):
         linalg.direct_solver(a, a)
     a.zero_()
     graph.replay()
