@@ -11,22 +11,19 @@ template <class Float, class Edge, class Estimate> struct EvenFloatBins {
   Estimate lift, scale;  // `lift` is a power of two that keeps the scale of a tiny range finite.
   u32 count;
 
-  // A host may have no such instruction, and either rounding will do.
-  static KEEL_INLINE Estimate multiply_add(Estimate a, Estimate b, Estimate c) {
-#if KEEL_GPU
-    return fma(a, b, c);
-#else
-    return a * b + c;
-#endif
-  }
-
-  // A branch or a conversion to an integer here would show in the speed.
+  // A branch, or on a GPU a conversion to an integer, would show in the speed.
   KEEL_INLINE u32 operator()(Float sample) const {
     using Bits = Choose<sizeof(Estimate) == 4, u32, u64>;
     constexpr Estimate BIAS = sizeof(Estimate) == 4 ? 0x1p23 : 0x1p52;  // From here on, floats are integers.
-    Estimate nearest = multiply_add(multiply_add(sample, lift, -lower * lift), scale, BIAS);
-    Estimate below = sample < Edge(Float(nearest - BIAS) * width + lower) ? 1 : 0;
-    u32 bin = least(u32(bit_cast<Bits>(nearest - below) - bit_cast<Bits>(BIAS)), count - 1);
+    auto is_below = [&](Estimate edge) { return sample < Edge(Float(edge - BIAS) * width + lower); };
+#if KEEL_GPU
+    Estimate nearest = fma(fma(Estimate(sample), lift, -lower * lift), scale, BIAS);
+    Bits biased = bit_cast<Bits>(nearest - (is_below(nearest) ? 1.0f : 0.0f));
+#else
+    Estimate nearest = (Estimate(sample) - lower) * lift * scale + BIAS;
+    Bits biased = bit_cast<Bits>(nearest) - is_below(nearest);
+#endif
+    u32 bin = least(u32(biased - bit_cast<Bits>(BIAS)), count - 1);
     return (sample >= lower) & (sample < upper) ? bin : count;
   }
 };
