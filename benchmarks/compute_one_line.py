@@ -80,7 +80,11 @@ def main() -> None:
     if side == "first":
         print(first_call(0 if names == ["axis"] else None))
         return
-    print(json.dumps({name: measure(side, CASES[name]) for name in names or CASES}))
+    times = {}
+    for name in names or CASES:
+        print(name, flush=True)
+        times[name] = measure(side, CASES[name])
+    print(json.dumps(times))
 
 
 if __name__ == "__main__":

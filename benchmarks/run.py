@@ -29,6 +29,7 @@ from workers import in_turn
 
 HERE = Path(__file__).parent
 HOST_GROUPS = ("host", "dask", "dask-memory", "growth")  # These need no GPU.
+PROGRAM_SECONDS = 240
 CACHES = (
     *("KEEL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME"),
     *("NUMBA_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_TILE_CACHE_DIR"),
@@ -36,14 +37,17 @@ CACHES = (
 
 
 def output_of(side: str, *arguments: str, **variables: str) -> Any:
+    """The last line that a program prints. One that hangs is stopped, and shows where it was."""
+    limited = ["timeout", "--signal=ABRT", str(PROGRAM_SECONDS), sys.executable, "-X", "faulthandler"]
     done = subprocess.run(
-        [sys.executable, *arguments],
-        cwd=HERE,
-        env=environment(side) | variables,
-        stdout=subprocess.PIPE,
-        check=True,
+        [*limited, *arguments], cwd=HERE, env=environment(side) | variables, stdout=subprocess.PIPE, text=True
     )
-    return json.loads(done.stdout.splitlines()[-1])
+    last = done.stdout.rstrip().rpartition("\n")[2]
+    if done.returncode:
+        raise RuntimeError(
+            f"{' '.join(arguments)} ended with status {done.returncode}, after printing {last!r}"
+        )
+    return json.loads(last)
 
 
 def cold(side: str, *arguments: str) -> Any:

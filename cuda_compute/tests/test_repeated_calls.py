@@ -33,3 +33,23 @@ def test_later_calls_run_no_algorithm_in_python(name, monkeypatch):
             monkeypatch.delattr(Algorithm, "_run")
         m = np.random.default_rng(turn).integers(0, 50 + turn, (2**15, 5))
         assert_same(get(call(Place("gpu").put(m), turn)), reference(m, turn))
+
+
+@pytest.mark.parametrize("size", [30_012, 1_000_002, 6_000_000])
+@pytest.mark.parametrize(
+    ("call", "reference"),
+    [
+        (compute.scan, np.cumsum),
+        (lambda x: compute.scan(x.reshape(3, -1), axis=1), lambda x: x.reshape(3, -1).cumsum(1)),
+        (compute.sort, np.sort),
+        (compute.argsort, stable_order),
+    ],
+    ids=["scan", "scan of rows", "sort", "argsort"],
+)
+def test_calls_whose_blocks_wait_for_each_other_can_be_queued_back_to_back(call, reference, size):
+    """Each launch overlaps the one before, and gets its scratch memory."""
+    host = np.random.default_rng(0).integers(0, 2, size).astype("f4")
+    x = Place("gpu").put(host)
+    for _ in range(200):
+        result = call(x)
+    assert_same(result, reference(host))
