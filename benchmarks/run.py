@@ -38,9 +38,13 @@ CACHES = (
 
 def output_of(side: str, *arguments: str, **variables: str) -> Any:
     """The last line that a program prints. One that hangs is stopped, and shows where it was."""
-    limited = ["timeout", "--signal=ABRT", str(PROGRAM_SECONDS), sys.executable, "-X", "faulthandler"]
+    limited = ["timeout", "--foreground", "--signal=ABRT", str(PROGRAM_SECONDS)]  # Ctrl-C must reach it too.
     done = subprocess.run(
-        [*limited, *arguments], cwd=HERE, env=environment(side) | variables, stdout=subprocess.PIPE, text=True
+        [*limited, sys.executable, "-X", "faulthandler", *arguments],
+        cwd=HERE,
+        env=environment(side) | variables,
+        stdout=subprocess.PIPE,
+        text=True,
     )
     last = done.stdout.rstrip().rpartition("\n")[2]
     if done.returncode:
