@@ -126,8 +126,9 @@ class _MergeSort(Algorithm):
     @staticmethod
     def _plan(code: Builder) -> Plan:
         columns = _sorting.columns(code, in_place=True, doubles=False)
-        if isinstance(op := code.arguments["op"], Group) and isinstance(op.key, tuple) and op.key[0] == "raw":
-            columns[0] = _sorting.keys_with_their_bytes(code) or columns[0]
+        match code.arguments["op"]:
+            case Group(key=("raw", *_)):
+                columns[0] = _sorting.with_their_bytes(code, columns[0])
         source = _sorting.together([column.source for column in columns])
         target = _sorting.together([column.target for column in columns])
         less = code.order("op", *[columns[0].source.type] * 2).text

@@ -124,16 +124,16 @@ def _column(code: Builder, name_in: str, name_out: str, in_place: bool, doubles:
     return Column(code.converted(name_in, source, target.type), target, False)
 
 
-def keys_with_their_bytes(code: Builder) -> Column | None:
-    """Keys whose bools travel as the bytes that they are, for a comparison that sees only memory.
+def with_their_bytes(code: Builder, keys: Column) -> Column:
+    """Has bools travel as the bytes that they are, for a comparison that sees only memory.
 
-    None if there are no bools, or if the keys are converted on their way.
+    Keys that are converted on their way stay as they are.
     """
     reader, writer = Translator(code.unit, "d_in_keys"), Translator(code.unit, "d_out_keys")
     given, wanted = code.arguments["d_in_keys"], code.arguments["d_out_keys"]
-    written = [number for _, number in numbers_in(writer.storage(wanted).type)]
+    written = [number for _, number in numbers_in(keys.target.type)]
     if BOOL not in written or written != [number for _, number in numbers_in(reader.read(given).type)]:
-        return None
+        return keys
     target = writer.storage(_bools_as_bytes(wanted))
     return Column(reader.converted(reader.read(_bools_as_bytes(given)), target.type), target, False)
 
