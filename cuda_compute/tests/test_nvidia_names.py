@@ -72,6 +72,17 @@ def test_a_type_says_which_number_it_is(dtype, name, number):
     assert info.typenum == getattr(info.typenum, name) == number
 
 
+def test_one_histogram_object_serves_any_number_of_samples():
+    samples, counts = np.int16([0, 1, 1, 3]), np.zeros(2, "i4")
+    given = {"d_samples": samples, "d_histogram": counts, "h_num_output_levels": 3}
+    given |= {"h_lower_level": 0, "h_upper_level": 4}
+    small, large = (compute.make_histogram_even(**given, num_samples=n) for n in (4, 2**40))
+    assert small is large
+    storage = np.empty(large(temp_storage=None, **given, num_samples=4), "u1")
+    large(temp_storage=storage, **given, num_samples=4)
+    assert counts.tolist() == [3, 1]
+
+
 def test_a_proxy_says_why_it_has_no_address():
     with pytest.raises(RuntimeError, match="only in make_"):
         compute.ProxyArray("f4").__cuda_array_interface__["data"]
