@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from keel_testing.compute import Place, assert_same, get
 from keel_testing.core import run_python
 
 from cuda import compute
@@ -80,6 +81,40 @@ def test_totals_with_padding_pass_between_blocks(torch, dtype):
     x[1_234_567] = 0
     assert int(compute.argmin(x)) == 1_234_567  # An item and a 64-bit index.
     assert int(compute.lazy(x).filter(lambda v: v > 0).min()) == 1  # An item and a flag.
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32", "float64"])
+def test_prefixes_with_padding_pass_through_a_grid_too_large_for_mail(dtype):
+    """Each of these carries a flag or a count beside its items."""
+    x = np.random.default_rng(0).integers(-1, 2, (3, 2_000_003)).astype(dtype)
+    flat, there = x.ravel(), Place("gpu").put(x)
+    items, out = Place("gpu").put(flat), Place("gpu").garbage(x.size, dtype)
+    compute.scan(there, axis=1, out=there)
+    assert_same(there, x.cumsum(1, dtype))
+
+    offsets = Place("gpu").put(np.arange(4) * x.shape[1])
+    rows = {"num_segments": 3, "start_offsets_in": offsets[:-1], "end_offsets_in": offsets[1:]}
+    compute.segmented_scan_into(d_in=items, d_out=out, num_items=x.size, op=OpKind.PLUS, **rows)
+    assert_same(out, x.cumsum(1, dtype).ravel())
+
+    assert np.array_equal(get(compute.lazy(items).filter(lambda v: v != 0).scan()), flat[flat != 0].cumsum())
+
+    keys, totals = Place("gpu").put(np.arange(x.size) // x.shape[1]), Place("gpu").garbage(3, dtype)
+    runs = {"d_out_keys": Place("gpu").garbage(3, "int64"), "d_num_runs_out": Place("gpu").garbage(1, "int64")}
+    compute.reduce_by_key_into(
+        d_in_keys=keys, d_in_values=items, d_out_values=totals, op=OpKind.PLUS, num_items=x.size, **runs
+    )
+    assert_same(totals, x.sum(1, dtype))
+
+
+@pytest.mark.parametrize("fields", ["i1,i2", "i2,i1", "f4,i1", "i1,f8"])
+def test_records_with_padding_keep_their_fields_in_a_long_scan(fields):
+    x = np.zeros(6_000_011, np.dtype(fields, align=True))
+    for name in x.dtype.names:
+        x[name] = np.random.default_rng(0).integers(-1, 2, len(x))
+    totals = get(compute.scan(Place("gpu").put(x), lambda a, b: (a.f0 + b.f0, a.f1 + b.f1)))
+    for name in x.dtype.names:
+        assert_same(totals[name], x[name].cumsum(dtype=x.dtype[name]))
 
 
 def test_large_sorts(torch):

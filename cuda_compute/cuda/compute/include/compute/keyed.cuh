@@ -121,7 +121,7 @@ struct MarkWriter {
 // `boundary` is the last mark in a stretch of items, and `value` combines the items since that mark.
 template <class T> struct InSegment {
   T value;
-  u8 boundary;
+  Unsigned<least<int>(alignof(T), 4)> boundary;  // Padding would be carried along, a register for each byte.
 };
 
 // An exclusive scan is the inclusive scan of the initial value and then each previous item.

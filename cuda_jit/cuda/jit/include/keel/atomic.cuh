@@ -16,7 +16,7 @@ template <class T> KEEL_INLINE T compare_and_swap(T* address, T expected, T valu
   return atomicCAS(address, expected, value);
 }
 
-// These five are for global memory only.
+// These loads and stores are for global memory only.
 KEEL_INLINE u32 atomic_load(const u32* address) {
   u32 value;
   asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
@@ -39,6 +39,12 @@ KEEL_INLINE void atomic_store(u32* address, u32 value) {
 KEEL_INLINE void atomic_store(u64* address, u64 value) {
   asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
 }
+// `high` arrives intact even if `low` holds a struct's padding. Joined by a shift, it may not: ptxas drops the
+// mask of an undefined byte, and the rest of that register then spills into the upper half.
+KEEL_INLINE void atomic_store_halves(u64* address, u32 low, u32 high) {
+  asm volatile("{ .reg .b64 both; mov.b64 both, {%1, %2}; st.relaxed.gpu.global.u64 [%0], both; }"
+               ::"l"(address), "r"(low), "r"(high) : "memory");
+}
 
 KEEL_INLINE void fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
@@ -53,6 +59,7 @@ KEEL_INLINE u64 atomic_acquire(const u64* address) { return __atomic_load_n(addr
 template <class T> KEEL_INLINE void atomic_store(T* address, T value) {
   __atomic_store(address, &value, __ATOMIC_RELAXED);
 }
+KEEL_INLINE void atomic_store_halves(u64* address, u32 low, u32 high) { atomic_store(address, u64(high) << 32 | low); }
 template <class T> KEEL_INLINE T compare_and_swap(T* address, T expected, T value) {
   __atomic_compare_exchange(address, &expected, &value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
   return expected;

@@ -51,7 +51,7 @@ template <class T> struct LookBack {
   static KEEL_INLINE void publish(u64* slot, const T& value, Flag flag) {
     auto pieces = Pieces<T>::of(value);
     KEEL_UNROLL
-    for (int k = 0; k < WORDS; k++) atomic_store(slot + k, u64(flag) << 32 | pieces.piece[k]);
+    for (int k = 0; k < WORDS; k++) atomic_store_halves(slot + k, pieces.piece[k], flag);
   }
 
   // A slot that is only partly written reads as empty.
