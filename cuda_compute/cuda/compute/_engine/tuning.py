@@ -35,7 +35,7 @@ class Setting(NamedTuple):
 SETTINGS = {
     "transform": Setting(256, 16, 8),
     "reduce": Setting(512, 128, 2, grid=264, loads="streaming"),
-    "segmented_reduce": Setting(128, 128, 9, grid=9, ahead=2048, window=16384),
+    "segmented_reduce": Setting(128, 128, 9, grid=9, stores="streaming", ahead=2048, window=16384),
     "segmented_reduce/8": Setting(256, 128, 4, grid=4, ahead=1024, window=16384),
     "staged_segments": Setting(128, 128, 10),  # With more blocks, a longer segment among them is slower.
     "staged_segments/8": Setting(256, 128, 4),

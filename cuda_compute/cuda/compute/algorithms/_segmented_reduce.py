@@ -54,7 +54,7 @@ class _SegmentedReduce(Algorithm):
         init = code.initial("h_init", source.type, "d_out")
         total = init.type
         source = code.converted("d_in", source, total)
-        target = code.output("d_out", total, "num_segments")
+        target = code.output("d_out", total, "num_segments", cache=setting.stores)
         op = code.operator("op", [total, total], total)
         arguments = (
             f"{source.text}, {target.text}, {op.text}, {init.text}, {segment_offsets(code).text}, n, size"
@@ -75,16 +75,18 @@ class _SegmentedReduce(Algorithm):
             extra, own = ["size", "list", "key", *words], shape._replace(blocks=blocks)
             return code.kernel(name, "segmented_reduce", f"{job}.{call}", extra, own, overlapped=True)
 
-        by_batch = "reduce_batch(batch, may_post)", "batch", "may_post"
-        reduce_batch = reduce_medium = add("reduce_batch", *by_batch)
+        by_batch = "batch", "may_post"
+        reduce_batch = reduce_medium = add("reduce_batch", "reduce_any_batch(batch, may_post)", *by_batch)
         if shape.blocks > tuning.MEDIUM_SEGMENT_BLOCKS:
-            reduce_medium = add("reduce_medium", *by_batch, blocks=tuning.MEDIUM_SEGMENT_BLOCKS)
+            reduce_medium = add(
+                "reduce_medium", "reduce_batch(batch, may_post)", *by_batch, blocks=tuning.MEDIUM_SEGMENT_BLOCKS
+            )
         staged = tuning.setting_for("staged_segments", source.widest)
         staging, blocks = (
             f"reduce_staged<{staged.thread_bytes}>(may_post)",
             staged.blocks if total.size <= 8 else 1,
         )
-        reduce_staged = add("reduce_staged", staging, *by_batch[1:], blocks=blocks)
+        reduce_staged = add("reduce_staged", staging, *by_batch, blocks=blocks)
         reduce_posted = add("reduce_posted", "reduce_posted()")
         resident = code.target.multiprocessors * setting.grid
         helpers = code.target.multiprocessors * tuning.POSTED_SEGMENT_BLOCKS

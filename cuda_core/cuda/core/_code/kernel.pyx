@@ -22,9 +22,11 @@ cdef class Kernel:
     @staticmethod
     def from_handle(handle, mod=None):
         """Wraps a `CUkernel`. `mod`, the ObjectCode that it came from, is kept loaded."""
+        from cuda.core._code.object_code import ObjectCode
+
         if not isinstance(handle, int):
             raise TypeError(f"handle must be an integer, got {type(handle).__name__}")
-        if not (mod is None or hasattr(mod, "_warn_unless_source_of")):
+        if not (mod is None or isinstance(mod, ObjectCode)):
             raise TypeError(f"mod must be an ObjectCode or None, got {type(mod).__name__}")
         load_driver()
         if mod is not None:

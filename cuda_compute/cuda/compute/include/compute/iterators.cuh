@@ -100,6 +100,19 @@ template <class T, int WIDTH, Cache CACHE> KEEL_INLINE T load_as(const void* add
   return bit_cast<T>(raw);
 }
 
+template <int WIDTH, Cache CACHE, class T> KEEL_INLINE void store_as(void* address, const T& value) {
+  struct Raw { Vector<WIDTH> part[sizeof(T) / WIDTH]; } raw = bit_cast<Raw>(value);
+  KEEL_UNROLL
+  for (int k = 0; k < int(sizeof(T)) / WIDTH; k++) {
+    auto* part = static_cast<Vector<WIDTH>*>(address) + k;
+#if KEEL_GPU
+    if constexpr (CACHE == Cache::streaming) __stcs(part, raw.part[k]);
+    else
+#endif
+      *part = raw.part[k];
+  }
+}
+
 template <class T, Cache CACHE = Cache::normal> struct Pointer {
   using Value = T;
   T* data;
@@ -109,7 +122,10 @@ template <class T, Cache CACHE = Cache::normal> struct Pointer {
     else if constexpr (CACHE == Cache::normal) return data[i];
     else return load_as<T, alignof(T), CACHE>(data + i);
   }
-  KEEL_INLINE void store(i64 i, const T& value) const { data[i] = value; }
+  KEEL_INLINE void store(i64 i, const T& value) const {
+    if constexpr (CACHE == Cache::normal) data[i] = value;
+    else store_as<alignof(T), CACHE>(data + i, value);
+  }
   KEEL_INLINE char* address(i64 i) const { return reinterpret_cast<char*>(data + i); }
   KEEL_INLINE Pointer from(i64 first) const { return {data + first}; }
 };
@@ -136,17 +152,7 @@ template <int V, bool ALIGNED, class T, Cache CACHE> KEEL_INLINE auto fetch(cons
 template <bool ALIGNED, class T, Cache CACHE, int V, bool NARROW>
 KEEL_INLINE void put(const Pointer<T, CACHE>& it, i64 i, const Pack<T, V, NARROW>& pack) {
   if constexpr (ALIGNED) {
-    constexpr int WIDTH = access_width<sizeof pack>;
-    struct Raw { Vector<WIDTH> part[sizeof pack / WIDTH]; } raw = bit_cast<Raw>(pack);
-    KEEL_UNROLL
-    for (int k = 0; k < int(sizeof pack) / WIDTH; k++) {
-      auto* address = reinterpret_cast<Vector<WIDTH>*>(it.data + i) + k;
-#if KEEL_GPU
-      if constexpr (CACHE == Cache::streaming) __stcs(address, raw.part[k]);
-      else
-#endif
-        *address = raw.part[k];
-    }
+    store_as<access_width<sizeof pack>, CACHE>(it.data + i, pack);
   } else {
     KEEL_UNROLL
     for (int j = 0; j < V; j++) it.store(i + j, pack.get(j));

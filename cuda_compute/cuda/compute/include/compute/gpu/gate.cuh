@@ -47,8 +47,8 @@ struct Gate {
     sync_block();
     bool last = false;
     if (thread_index() == 0) {
-      while (!is_open(expected)) pause(20);
-      fence();  // Also releases the block's writes.
+      wait(expected);
+      fence();  // Releases the block's writes.
       last = leave(blocks), fence();
     }
     return sync_block_any(last);

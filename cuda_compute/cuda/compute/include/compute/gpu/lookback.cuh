@@ -39,6 +39,7 @@ template <class T> struct LookBack {
     sync_warp();
   }
 
+  // The warp polls in step. With `receive`, where each lane has its own loop, a small grid takes up to 1 us longer.
   KEEL_INLINE void collect(T& value, int sender, bool is_due) const {
     Mailbox<T>* box = mailbox(block_index(), sender);
     for (bool waits = is_due; ballot(waits);) {

@@ -108,6 +108,12 @@ template <class S, class Tier, bool COMMUTES, class In, class Out, class Op, cla
     return COMMUTES ? 1 << least(bit_length(u32(length - 1) / Tier::PER_LANE), 5) : 32;
   }
 
+  // A whole warp calls this. The first lane of each team gets its result.
+  KEEL_INLINE T reduce_medium(i64 begin, int length, int lanes) const {
+    if constexpr (COMMUTES) return reduce_by_lanes<S, Tier::FEWEST_LANES>(in, op, begin, length, lanes);
+    else return reduce_in_order<S>(in, op, begin, begin + length);
+  }
+
   // Each team takes one segment of the batch after another, if it is meant for a team of that size.
   KEEL_INLINE void reduce_in_teams(const Segment* batch, int count, i64 first, int lanes) const {
     int log = lowest_one(lanes);
@@ -117,9 +123,7 @@ template <class S, class Tier, bool COMMUTES, class In, class Out, class Op, cla
       Segment segment = batch[k];
       bool fits = lanes_for(segment.length) == lanes;
       if (!ballot(fits)) continue;
-      T total;
-      if constexpr (COMMUTES) total = reduce_by_lanes<S, Tier::FEWEST_LANES>(in, op, segment.begin, fits ? segment.length : 0, lanes);
-      else total = reduce_in_order<S>(in, op, segment.begin, segment.end());
+      T total = reduce_medium(segment.begin, fits ? segment.length : 0, lanes);
       if (fits && (lane_index() & (lanes - 1)) == 0) store_total(out, first + k, init, op, total);
     }
   }
@@ -154,14 +158,6 @@ template <class S, class Tier, bool COMMUTES, class In, class Out, class Op, cla
     i64 first = i64(block_index()) * batch;
     int count = least<i64>(segments - first, batch);
     S::read_ahead(offsets, first, segments, batch);
-    if (batch == 1) {  // There is nothing to sort out, so the loads need not wait for a barrier.
-      Segment only = Segment::at(offsets, first, limit);
-      if (only.length > Tier::MEDIUM && only.length <= PART_ITEMS) {
-        T total = reduce_by_block<S, COMMUTES>(in, op, only.begin, only.end());
-        if (thread == 0) store_total(out, first, init, op, total);
-        return;
-      }
-    }
     bool has_own = thread < count && !is_done;
     Segment own = has_own ? Segment::at(offsets, first + thread, limit) : Segment{};
     KEEL_SHARED u32 of_warp[S::WARPS];
@@ -192,6 +188,22 @@ template <class S, class Tier, bool COMMUTES, class In, class Out, class Op, cla
     KEEL_NO_UNROLL
     for (int k = 0; any_long && k < count; k++)
       if (kept[k].length > Tier::MEDIUM) reduce_long(first + k, kept[k]);
+  }
+
+  // A batch of one has nothing to sort out, so its loads need not wait for a barrier.
+  KEEL_INLINE void reduce_any_batch(int batch, bool may_post) const {
+    if (batch == 1) {
+      i64 index = block_index();
+      Segment only = Segment::at(offsets, index, limit);
+      bool by_warp = lanes_for(only.length) == 32;
+      if (by_warp || (only.length > Tier::MEDIUM && only.length <= PART_ITEMS)) {
+        if (by_warp && warp_index()) return;
+        T total = by_warp ? reduce_medium(only.begin, only.length, 32) : reduce_by_block<S, COMMUTES>(in, op, only.begin, only.end());
+        if (thread_index() == 0) store_total(out, index, init, op, total);
+        return;
+      }
+    }
+    reduce_batch(batch, may_post);
   }
 
   KEEL_INLINE void reduce_posted() const {
