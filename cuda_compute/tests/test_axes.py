@@ -69,11 +69,11 @@ def test_positions_of_extremes(draw, place, dtype):
 @drawn
 def test_variance(draw, place, dtype):
     x, _, axis = matrix(draw, place, dtype, keys=False)
-    x, axis = x + np.array(10_000, dtype), some_axes(draw, x, axis)
+    x, axis = x + np.array(30_000 if dtype == "int16" else 1e6, dtype), some_axes(draw, x, axis)
     exact = x.astype(np.result_type(x, "f8")).var(axis)
     actual = get(compute.var(lay_out(draw, place, x), axis=axis))
     assert actual.dtype == x.var().dtype
-    np.testing.assert_allclose(actual, exact, rtol=5e-3, atol=1e-4)
+    np.testing.assert_allclose(actual, exact, rtol=1e-4, atol=1e-6)
 
 
 @drawn
@@ -222,6 +222,11 @@ def test_other_calls_on_an_empty_matrix(place):
         assert get(call(x, axis=0)).shape == get(call(x, axis=1)).shape == (0, 3)
     with pytest.raises(ValueError, match="empty"):
         compute.max(x, axis=0)
+
+
+def test_variance_of_a_slow_rise_far_from_zero(place):
+    x = np.linspace(1e5, 1e5 + 1, 30_000, dtype="f4")
+    np.testing.assert_allclose(get(compute.var(place.put(x))), x.var(dtype="f8"), rtol=1e-4)
 
 
 def test_variance_with_an_infinity_is_nan(place):

@@ -168,6 +168,22 @@ def test_broadcasting_and_moments_after_a_filter():
     assert (get(compute.mean(kept)), get(compute.var(kept))) == (8, 0)
 
 
+def test_map_takes_sequences_whose_chunks_have_unknown_lengths():
+    x = da.arange(10.0, chunks=4)
+    kept, ordered = compute.filter(x, lambda v: v > 4), compute.sort(x[::-1])
+    assert_same(get(compute.map(kept, compute.mean(x), lambda a, b: a - b)), np.arange(5.0, 10) - 4.5)
+    assert_same(get(compute.map(x[-1:], ordered, lambda a, b: a - b)), 9 - np.arange(10.0))
+    again = compute.filter(x + 1, lambda v: v > 5)
+    assert_same(get(compute.map(kept, again, lambda a, b: b - a)), np.ones(5))
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        compute.map(kept, x[:5], lambda a, b: a - b)
+
+
+def test_runs_of_halves_are_summed_in_32_bits_across_chunks():
+    keys, values = da.zeros(4, dtype=int, chunks=2), da.from_array(np.float16([6e4, 6e4, -6e4, -6e4]), 2)
+    assert_same(get(compute.reduce_by_key(keys, values)[1]), np.float16([0]))
+
+
 def test_no_items_at_all():
     nothing = compute.filter(da.ones(9, dtype="f4", chunks=3), lambda v: v > 1)
     assert get(compute.sum(nothing)) == 0

@@ -100,7 +100,10 @@ def test_prefixes_with_padding_pass_through_a_grid_too_large_for_mail(dtype):
     assert np.array_equal(get(compute.lazy(items).filter(lambda v: v != 0).scan()), flat[flat != 0].cumsum())
 
     keys, totals = Place("gpu").put(np.arange(x.size) // x.shape[1]), Place("gpu").garbage(3, dtype)
-    runs = {"d_out_keys": Place("gpu").garbage(3, "int64"), "d_num_runs_out": Place("gpu").garbage(1, "int64")}
+    runs = {
+        "d_out_keys": Place("gpu").garbage(3, "int64"),
+        "d_num_runs_out": Place("gpu").garbage(1, "int64"),
+    }
     compute.reduce_by_key_into(
         d_in_keys=keys, d_in_values=items, d_out_values=totals, op=OpKind.PLUS, num_items=x.size, **runs
     )

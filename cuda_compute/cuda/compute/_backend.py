@@ -68,7 +68,8 @@ class Backend(Protocol):
     def zip(self, *others: Self) -> Self:
         """They have no holes, and as many items. Where their shapes differ, the result has one axis."""
 
-    def broadcast_to(self, shape: tuple[int, ...]) -> Self: ...
+    def broadcast(self, *others: Self) -> list[Self]:
+        """This sequence and the others, in one shape, by NumPy's rule."""
 
     def numbered(self, axes: Sequence[int] | None, start: Any) -> Self:
         """(item, index) pairs, where the index runs through `axes` in the type of `start`."""

@@ -39,9 +39,7 @@ def map(x: Any, function: Any, *more: Any, out: Any = None, stream: Any = None) 
         raise ValueError("map() needs at least one array")
     leader = lazy(arrays[0], stream=stream)
     sequences = [leader._beside(each, "an input of map()") for each in (leader, *arrays[1:])]
-    if len(shapes := {each.shape for each in sequences if each.shape != (UNBOUNDED,)}) > 1:
-        shape = np.broadcast_shapes(*shapes)
-        sequences = [each if each.shape == (UNBOUNDED,) else each.broadcast_to(shape) for each in sequences]
+    sequences = sequences[0].broadcast(*sequences[1:])
     pending = iter(sequences)
     first, *rest = (
         _reductions.repeated(each, sequences[0]) if isinstance(each, _NUMBER) else next(pending)

@@ -203,13 +203,14 @@ def mean(x: Backend, axes: Axes) -> Plan:
     return items, Reduction(OpKind.PLUS, result, zero, finish)
 
 
-def _single(zero: Any, count: Any, x: Any) -> Any:
-    return x, zero, count
+def _single(offset: Any, deviations: Any, count: Any, x: Any) -> Any:
+    return x, offset, deviations, count
 
 
 def _variance(ddof: Any, moments: Any) -> Any:
     """NaN if the mean is not finite, whichever way the items were paired."""
-    return (moments[1] + abs(moments[0] - moments[0])) / max(moments[2] - ddof, 0)
+    origin, offset, deviations, count = moments
+    return (deviations + abs(origin - origin + offset - offset)) / max(count - ddof, 0)
 
 
 def _deviation(ddof: Any, moments: Any) -> Any:
@@ -220,9 +221,10 @@ def spread(x: Backend, ddof: float, root: bool) -> Plan:
     """The variance, or its root."""
     running, result = _mean_types(x)
     zero, once, correction = (np.array(value, dtype_of(_real(running)))[()] for value in (0, 1, ddof))
-    states = mapped(converted(x, running), functools.partial(_single, zero, once))
+    origin = _number(0, running)
+    states = mapped(converted(x, running), functools.partial(_single, origin, zero, once))
     finish = functools.partial(_deviation if root else _variance, correction)
-    return states, Reduction(Moments(of_items=True), _real(result), (_number(0, running), zero, zero), finish)
+    return states, Reduction(Moments(of_items=True), _real(result), (origin, origin, zero, zero), finish)
 
 
 def running_totals(x: Backend, op: Any, init: Any, exclusive: bool) -> tuple[Backend, Scan]:

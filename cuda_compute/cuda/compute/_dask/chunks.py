@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, Self
 
 import dask.array as da
+import numpy as np
 
 from cuda.compute._dask.pieces import Piece, items, like
 from cuda.compute._dask.stage import Stage, as_arrays, each, running, unknown
@@ -51,6 +52,10 @@ def _pipeline(recipe: Recipe, end: Callable[..., Any], sources: int, origin: Ori
 
 def _after(origin: Origin, *lengths: int) -> Origin:
     return (origin[0] + sum(lengths),)
+
+
+def _shaped_as(model: Any, item: Any) -> Any:
+    return np.broadcast_to(item, model.shape)
 
 
 def refuse_out(out: Any) -> None:
@@ -96,9 +101,27 @@ class Chunks:
         recipe = partial(_zipped, [(x._recipe, len(x.sources)) for x in sequences])
         return type(self)(sources, recipe, any(x._indexed for x in sequences))
 
-    def broadcast_to(self, shape: tuple[int, ...]) -> Self:
-        whole = self.of_result(self.collect(False, None)) if self._indexed else self
-        return type(self)([da.broadcast_to(source, shape) for source in whole.sources], whole._recipe)
+    def broadcast(self, *others: Self) -> list[Self]:
+        """To a shape that is not known yet, only a single item can be spread."""
+        sequences = [self, *others]
+        model = next((x.sources[0] for x in sequences if math.isnan(sum(x.shape))), None)
+        shape = np.broadcast_shapes(*(x.shape for x in sequences)) if model is None else model.shape
+
+        def spread(source: da.Array) -> da.Array:
+            if model is None:
+                return da.broadcast_to(source, shape)
+            if source.size != 1 or source.ndim > model.ndim:
+                raise ValueError(
+                    f"Shape {source.shape} cannot be broadcast with {shape}: call compute_chunk_sizes() first"
+                )
+            meta = da.utils.meta_from_array(source, ndim=model.ndim)
+            return da.map_blocks(_shaped_as, model, source.reshape(()), meta=meta)
+
+        def fitted(x: Self) -> Self:
+            whole = x.of_result(x.collect(False, None)) if x._indexed else x
+            return type(self)([spread(source) for source in whole.sources], whole._recipe)
+
+        return [x if str(x.shape) == str(shape) else fitted(x) for x in sequences]
 
     def numbered(self, axes: Sequence[int] | None, start: Any) -> Self:
         if len(self.shape) > 1 and math.isnan(sum(self.shape)):

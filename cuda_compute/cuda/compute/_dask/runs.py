@@ -9,6 +9,8 @@ from cuda.compute import _reductions
 from cuda.compute._dask.chunks import Chunks, refuse_out
 from cuda.compute._dask.pieces import Piece, each_array, items, joined, like, taken
 from cuda.compute._dask.stage import Stage, as_arrays, each, running, unknown
+from cuda.compute._engine.items import summed_in
+from cuda.compute._engine.survey import dtype_of
 from cuda.compute._local import Local
 from cuda.compute.iterators import TransformIterator
 from cuda.compute.op import OpKind
@@ -17,12 +19,14 @@ from cuda.jit.embed import Type
 
 def reduce_runs(keys: Chunks, values: Chunks, op: Any, total: Type, equal: Any, out: Any) -> Any:
     refuse_out(out)
-    runs = keys.zip(values).flat().each(partial(_runs_of_chunk, op, total, equal))
+    carried = summed_in(total) if op is OpKind.PLUS else total
+    runs = keys.zip(values).flat().each(partial(_runs_of_chunk, op, carried, equal))
     tails = each(partial(taken, where=slice(-2, None)), runs)
     unfinished = running(partial(_last_run, op, equal), runs.meta, tails)
     is_last = Stage([k == len(runs.results) - 1 for k in range(len(runs.results))])
     finished = each(partial(_finished_runs, op, equal), unfinished, runs, is_last, meta=runs.meta)
-    return as_arrays(finished, unknown(finished))
+    run_keys, totals = as_arrays(finished, unknown(finished))
+    return run_keys, totals if carried == total else totals.astype(dtype_of(total))
 
 
 def run_starts(x: Chunks, equal: Any, out: Any) -> Any:

@@ -81,7 +81,7 @@ class WithShortcut(_Wrapper):
 
 
 class Moments(_Wrapper):
-    """Merges (mean, squared deviations, count) states. With `of_items`, each input is that of one item."""
+    """Merges the states of a variance: see folds.cuh. With `of_items`, each input is that of one item."""
 
     def __init__(self, *, of_items: bool) -> None:
         super().__init__(("moments", of_items))

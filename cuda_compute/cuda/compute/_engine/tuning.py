@@ -169,5 +169,5 @@ def on_lines(name: str, widest: int, held: int, fits: Callable[[int], bool]) -> 
         1,
     )
     threads = min(setting.threads, max(_power_of_two_below(_STATIC_SHARED_BYTES // (vector * held)), 32))
-    blocks = setting.blocks if held <= 12 else max(setting.blocks // 2, 1) if held <= 24 else 1
+    blocks = setting.blocks if held <= 16 else max(setting.blocks // 2, 1) if held <= 32 else 1
     return Shape(threads, vector, rows, blocks)

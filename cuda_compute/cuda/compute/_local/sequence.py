@@ -7,6 +7,8 @@ import operator
 from collections import abc
 from typing import Any, Self
 
+import numpy as np
+
 from cuda.compute import algorithms
 from cuda.compute._backend import foreign_backend
 from cuda.compute._engine.items import INT64, UNBOUNDED
@@ -76,8 +78,15 @@ class Sequence:
             return type(self)(ZipIterator([x.flat() for x in (self, *others)]), (*lengths,), self.stream)
         return type(self)(ZipIterator([x.items for x in (self, *others)]), bounded[0].shape, self.stream)
 
-    def broadcast_to(self, shape: Extents) -> Self:
-        return type(self)(broadcast(self.items, self.shape, shape), shape, self.stream)
+    def broadcast(self, *others: Self) -> list[Self]:
+        sequences = [self, *others]
+        if len(shapes := {x.shape for x in sequences if x.count != UNBOUNDED}) <= 1:
+            return sequences
+        shape = np.broadcast_shapes(*shapes)
+        return [
+            x if x.count == UNBOUNDED else type(self)(broadcast(x.items, x.shape, shape), shape, x.stream)
+            for x in sequences
+        ]
 
     def numbered(self, axes: abc.Sequence[int] | None, start: Any) -> Self:
         return self.numbered_by(

@@ -79,7 +79,10 @@ class _SegmentedReduce(Algorithm):
         reduce_batch = reduce_medium = add("reduce_batch", "reduce_any_batch(batch, may_post)", *by_batch)
         if shape.blocks > tuning.MEDIUM_SEGMENT_BLOCKS:
             reduce_medium = add(
-                "reduce_medium", "reduce_batch(batch, may_post)", *by_batch, blocks=tuning.MEDIUM_SEGMENT_BLOCKS
+                "reduce_medium",
+                "reduce_batch(batch, may_post)",
+                *by_batch,
+                blocks=tuning.MEDIUM_SEGMENT_BLOCKS,
             )
         staged = tuning.setting_for("staged_segments", source.widest)
         staging, blocks = (

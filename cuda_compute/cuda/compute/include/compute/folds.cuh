@@ -47,7 +47,8 @@ KEEL_INLINE auto fold(const WithShortcut<Op, InOrder>& op, Exists exists, Item i
   return fold<ROWS, V>(op.in_order, exists, item);
 }
 
-// ---- Variance. A state is (mean, sum of squared deviations, count), and no step subtracts large sums.
+// ---- Variance. A state is (one of the items, their mean less that item, sum of squared deviations, count).
+// The mean itself would be rounded at the items' magnitude, which may be far coarser than their spread.
 
 namespace moments {
 
@@ -72,10 +73,11 @@ template <class T> KEEL_INLINE T ratio(T a, T b) {
 // The pairwise update of Chan, Golub and LeVeque (1979).
 struct Merge {
   template <class State> KEEL_INLINE State operator()(const State& a, const State& b) const {
-    if (get<2>(a) == 0 || get<2>(b) == 0) return get<2>(a) == 0 ? b : a;
-    auto count = get<2>(a) + get<2>(b), weight = ratio(get<2>(b), count);
-    auto step = minus(b.head, a.head);
-    return tuple(plus(a.head, scaled(step, weight)), get<1>(a) + get<1>(b) + squared(step) * (weight * get<2>(a)), count);
+    if (get<3>(a) == 0 || get<3>(b) == 0) return get<3>(a) == 0 ? b : a;
+    auto count = get<3>(a) + get<3>(b), weight = ratio(get<3>(b), count);
+    auto step = plus(minus(b.head, a.head), minus(get<1>(b), get<1>(a)));
+    auto deviations = get<2>(a) + get<2>(b) + squared(step) * (weight * get<3>(a));
+    return tuple(a.head, plus(get<1>(a), scaled(step, weight)), deviations, count);
   }
 };
 
@@ -101,7 +103,7 @@ KEEL_INLINE auto fold(const moments::MergeItems&, Exists exists, Item item) {
   KEEL_UNROLL
   for (int k = 0; k < ROWS * V; k++)
     if (exists(k / V)) deviations += squared(minus(offsets[k], mean));
-  return tuple(plus(origin, mean), deviations, count);
+  return tuple(origin, mean, deviations, count);
 }
 
 }  // namespace keel
