@@ -227,6 +227,7 @@ def test_other_calls_on_an_empty_matrix(place):
 def test_variance_of_a_slow_rise_far_from_zero(place):
     x = np.linspace(1e5, 1e5 + 1, 30_000, dtype="f4")
     np.testing.assert_allclose(get(compute.var(place.put(x))), x.var(dtype="f8"), rtol=1e-4)
+    assert_same(compute.var(place.put(np.full((999, 8), 1e30, "f4")), axis=0), np.zeros(8, "f4"))
 
 
 def test_variance_with_an_infinity_is_nan(place):

@@ -6,6 +6,8 @@ from libc.stdint cimport uintptr_t
 from cuda.core._driver.api cimport CUDA_ERROR_INVALID_VALUE, CUlibrary, CUresult, check, cu, error_for, load_driver
 from cuda.core._driver.handle cimport Scope, context_on, enter, leave, new_handle
 
+from cuda import core
+
 
 cdef class Kernel:
     """A loaded `__global__` function, to be given to launch()."""
@@ -22,11 +24,9 @@ cdef class Kernel:
     @staticmethod
     def from_handle(handle, mod=None):
         """Wraps a `CUkernel`. `mod`, the ObjectCode that it came from, is kept loaded."""
-        from cuda.core._code.object_code import ObjectCode
-
         if not isinstance(handle, int):
             raise TypeError(f"handle must be an integer, got {type(handle).__name__}")
-        if not (mod is None or isinstance(mod, ObjectCode)):
+        if not (mod is None or isinstance(mod, core.ObjectCode)):
             raise TypeError(f"mod must be an ObjectCode or None, got {type(mod).__name__}")
         load_driver()
         if mod is not None:

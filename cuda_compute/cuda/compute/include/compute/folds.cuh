@@ -73,11 +73,11 @@ template <class T> KEEL_INLINE T ratio(T a, T b) {
 // The pairwise update of Chan, Golub and LeVeque (1979).
 struct Merge {
   template <class State> KEEL_INLINE State operator()(const State& a, const State& b) const {
-    if (get<3>(a) == 0 || get<3>(b) == 0) return get<3>(a) == 0 ? b : a;
+    auto origin = get<3>(a) == 0 ? b.head : a.head;  // Only the initial state has no items, and it comes first.
     auto count = get<3>(a) + get<3>(b), weight = ratio(get<3>(b), count);
-    auto step = plus(minus(b.head, a.head), minus(get<1>(b), get<1>(a)));
+    auto step = plus(minus(b.head, origin), minus(get<1>(b), get<1>(a)));
     auto deviations = get<2>(a) + get<2>(b) + squared(step) * (weight * get<3>(a));
-    return tuple(a.head, plus(get<1>(a), scaled(step, weight)), deviations, count);
+    return tuple(origin, plus(get<1>(a), scaled(step, weight)), deviations, count);
   }
 };
 
